@@ -1,0 +1,16 @@
+//! Bytes to records and back. Nothing here decides what a record means for a profile.
+
+pub mod eh_frame;
+pub mod jitdump;
+pub mod oprofile;
+pub mod perf_data;
+pub mod perf_map;
+pub mod sniff;
+
+/// One row of a line table, as its runtime wrote it.
+#[derive(Clone, Copy)]
+pub struct RawRow<'data> {
+    pub address: u64,
+    pub line: i32,
+    pub file: &'data [u8],
+}

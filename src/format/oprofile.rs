@@ -1,0 +1,102 @@
+//! The dumps that OProfile's libopagent writes. Their times are whole seconds of wall-clock time.
+
+use super::RawRow;
+use crate::bytes::{Cursor, Endian, until_nul};
+
+pub const MAGIC: u32 = 0x4F74_496A;
+pub const LOAD_NAME_OFFSET: usize = 40;
+
+pub struct Header<'data> {
+    pub endian: Endian,
+    pub version: u32,
+    pub size: usize,
+    pub seconds: u64,
+    /// A BFD target name, such as `elf64-x86-64`.
+    pub target: &'data [u8],
+}
+
+impl<'data> Header<'data> {
+    pub fn parse(bytes: &'data [u8]) -> Option<Self> {
+        let endian = Endian::of_magic(bytes, MAGIC)?;
+        let size = endian.u32(bytes, 8)? as usize;
+        let header = bytes.get(..size)?;
+        // i386 aligns 64-bit fields to 4 bytes, so its header has no gap before the time.
+        let time_at = if header.get(28..)?.starts_with(b"elf") { 20 } else { 24 };
+        let (seconds, target) =
+            (endian.u64(header, time_at)?, until_nul(header.get(time_at + 8..)?));
+        Some(Self { endian, version: endian.u32(header, 4)?, size, seconds, target })
+    }
+}
+
+pub struct Record<'data> {
+    pub offset: usize,
+    pub size: usize,
+    pub seconds: u64,
+    pub body: Body<'data>,
+}
+
+pub enum Body<'data> {
+    Load {
+        address: u64,
+        size: u32,
+        name: &'data [u8],
+        has_code: bool,
+    },
+    Unload {
+        address: u64,
+    },
+    Close,
+    /// Follows its load.
+    Lines {
+        address: u64,
+        rows: u32,
+    },
+    Unknown(u32),
+}
+
+pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'_>> {
+    let rest = bytes.get(offset..)?;
+    let (kind, size) = (endian.u32(rest, 0)?, endian.u32(rest, 4)? as usize);
+    let mut at = Cursor::new(rest.get(8..size)?, endian);
+    let seconds = at.u64()?;
+    let body = match kind {
+        0 => {
+            let (address, code_address, size, _padding) =
+                (at.u64()?, at.u64()?, at.u32()?, at.u32()?);
+            let name = at.c_string()?;
+            Body::Load {
+                address,
+                size,
+                name,
+                has_code: code_address != 0 && at.rest().len() >= size as usize,
+            }
+        }
+        1 => Body::Unload { address: at.u64()? },
+        2 => Body::Close,
+        3 => Body::Lines { address: at.u64()?, rows: at.u32()? },
+        unknown => Body::Unknown(unknown),
+    };
+    Some(Record { offset, size, seconds, body })
+}
+
+/// Visits the rows of the line record at `offset`. `None` if it holds fewer than it claims.
+pub fn each_row<'data>(
+    bytes: &'data [u8],
+    offset: usize,
+    endian: Endian,
+    is_64: bool,
+    mut visit: impl FnMut(RawRow<'data>),
+) -> Option<()> {
+    let record = bytes.get(offset..)?;
+    let mut at = Cursor::new(record.get(32..endian.u32(record, 4)? as usize)?, endian);
+    for _ in 0..endian.u32(record, 24)? {
+        let address = if is_64 { at.u64()? } else { at.u32()?.into() };
+        visit(RawRow { address, line: at.u32()? as i32, file: at.c_string()? });
+    }
+    Some(())
+}
+
+/// The PID in the file name `PID.dump`.
+pub fn pid_in_name(name: &[u8]) -> Option<u32> {
+    str::from_utf8(name.strip_suffix(b".dump")?).ok()?.parse().ok()
+}

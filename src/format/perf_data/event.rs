@@ -1,0 +1,178 @@
+//! Event attributes, which give the layout of samples and of other records' trailers.
+
+use rustc_hash::FxHashMap;
+
+use super::{Record, kind};
+use crate::bytes::Endian;
+
+/// Bits of `sample_type`.
+pub(super) mod field {
+    pub const IP: u64 = 1 << 0;
+    pub const TID: u64 = 1 << 1;
+    pub const TIME: u64 = 1 << 2;
+    pub const ADDR: u64 = 1 << 3;
+    pub const READ: u64 = 1 << 4;
+    pub const CALLCHAIN: u64 = 1 << 5;
+    pub const ID: u64 = 1 << 6;
+    pub const CPU: u64 = 1 << 7;
+    pub const PERIOD: u64 = 1 << 8;
+    pub const STREAM_ID: u64 = 1 << 9;
+    pub const RAW: u64 = 1 << 10;
+    pub const BRANCH_STACK: u64 = 1 << 11;
+    pub const REGS_USER: u64 = 1 << 12;
+    pub const STACK_USER: u64 = 1 << 13;
+    pub const IDENTIFIER: u64 = 1 << 16;
+    pub const AUX: u64 = 1 << 20;
+    /// The fields of a trailer, in order.
+    pub const TRAILER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
+}
+
+#[derive(Clone, Copy)]
+pub struct Event<'data> {
+    /// The attribute as it was recorded.
+    pub attr: &'data [u8],
+    pub ids: &'data [u8],
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Layout {
+    pub fields: u64,
+    pub read_format: u64,
+    pub branch_type: u64,
+    pub user_registers: u32,
+    pub has_trailer: bool,
+}
+
+impl Layout {
+    /// The bytes that those of `fields` that are present take up.
+    #[inline]
+    pub fn size_of(&self, fields: u64) -> usize {
+        8 * (self.fields & fields).count_ones() as usize
+    }
+
+    fn trailer_size(&self) -> usize {
+        if self.has_trailer { self.size_of(field::TRAILER.iter().sum()) } else { 0 }
+    }
+}
+
+impl Event<'_> {
+    fn flag(&self, endian: Endian, bit: usize) -> bool {
+        // A C bit field fills each byte from the other end on a big-endian machine.
+        let shift = if endian == Endian::Big { 7 - bit % 8 } else { bit % 8 };
+        self.attr.get(40 + bit / 8).is_some_and(|byte| byte >> shift & 1 == 1)
+    }
+
+    fn layout(&self, endian: Endian) -> Layout {
+        let at = |offset| endian.u64(self.attr, offset).unwrap_or(0);
+        let (user_registers, has_trailer) = (at(80).count_ones(), self.flag(endian, 18));
+        Layout {
+            fields: at(24),
+            read_format: at(32),
+            branch_type: at(72),
+            user_registers,
+            has_trailer,
+        }
+    }
+}
+
+/// All events of a recording, ready to decode its records.
+pub struct Events {
+    pub(super) endian: Endian,
+    first: Layout,
+    first_id: u64,
+    /// Empty when all events have one layout.
+    by_id: FxHashMap<u64, Layout>,
+    all_fields: u64,
+    /// The `clockid_t` of the times, or `None` for perf's own clock.
+    pub clock: Option<u32>,
+    /// Whether every sample says when it was taken.
+    pub have_times: bool,
+}
+
+impl Events {
+    pub fn new(events: &[Event], endian: Endian) -> Self {
+        let layouts: Vec<Layout> = events.iter().map(|event| event.layout(endian)).collect();
+        let first = layouts.first().copied().unwrap_or_default();
+        let mut by_id = FxHashMap::default();
+        if layouts.iter().any(|layout| *layout != first) {
+            for (event, layout) in events.iter().zip(&layouts) {
+                by_id.extend(
+                    event.ids.chunks(8).filter_map(|id| Some((endian.u64(id, 0)?, *layout))),
+                );
+            }
+        }
+        let leader = events.first();
+        Self {
+            endian,
+            first,
+            first_id: leader.and_then(|event| endian.u64(event.ids, 0)).unwrap_or(0),
+            by_id,
+            all_fields: layouts.iter().fold(0, |all, layout| all | layout.fields),
+            clock: leader
+                .filter(|event| event.flag(endian, 25))
+                .and_then(|event| endian.u32(event.attr, 92)),
+            have_times: layouts.iter().all(|layout| layout.fields & field::TIME != 0),
+        }
+    }
+
+    /// Whether samples hold copies of the stack, for DWARF unwinding.
+    pub fn have_stack_copies(&self) -> bool {
+        self.all_fields & field::STACK_USER != 0
+    }
+
+    pub fn have_aux_samples(&self) -> bool {
+        self.all_fields & field::AUX != 0
+    }
+
+    #[inline]
+    pub(super) fn layout_of(&self, record: &Record) -> &Layout {
+        if self.by_id.is_empty() {
+            return &self.first;
+        }
+        let (first, len) = (&self.first, record.bytes.len());
+        let id_at = match (record.kind == kind::SAMPLE, first.fields & field::IDENTIFIER != 0) {
+            (true, true) => Some(8),
+            (true, false) => {
+                Some(8 + first.size_of(field::IP | field::TID | field::TIME | field::ADDR))
+            }
+            (false, _) if !first.has_trailer => None,
+            (false, true) => len.checked_sub(8),
+            (false, false) => len.checked_sub(8 + first.size_of(field::STREAM_ID | field::CPU)),
+        };
+        id_at.and_then(|at| self.by_id.get(&self.endian.u64(record.bytes, at)?)).unwrap_or(first)
+    }
+
+    /// Splits a kernel record that is not a sample into its body and trailer.
+    pub fn split<'data>(&self, record: &Record<'data>) -> Option<(&'data [u8], Trailer)> {
+        let layout = self.layout_of(record);
+        let all = record.bytes.get(8..)?;
+        let (body, trailer) = all.split_at(all.len().checked_sub(layout.trailer_size())?);
+        let has = |field| layout.has_trailer && layout.fields & field != 0;
+        let pid = self.endian.u32(trailer, 0).filter(|_| has(field::TID));
+        let time =
+            self.endian.u64(trailer, layout.size_of(field::TID)).filter(|_| has(field::TIME));
+        Some((body, Trailer { pid, time }))
+    }
+
+    /// Appends the trailer of a new record, which belongs to the first event.
+    pub(super) fn put_trailer(&self, out: &mut Vec<u8>, pid: u32, time: u64) {
+        for field in field::TRAILER {
+            match field {
+                _ if !self.first.has_trailer || self.first.fields & field == 0 => {}
+                field::TID => self.endian.put_u64(out, u64::from(pid) << 32 | u64::from(pid)),
+                field::TIME => self.endian.put_u64(out, time),
+                field::CPU => self.endian.put_u64(out, 0),
+                _ => self.endian.put_u64(out, self.first_id),
+            }
+        }
+    }
+
+    pub(super) fn new_trailer_size(&self) -> usize {
+        self.first.trailer_size()
+    }
+}
+
+pub struct Trailer {
+    pub pid: Option<u32>,
+    pub time: Option<u64>,
+}

@@ -1,0 +1,82 @@
+//! The few feature sections that we look into. All others are opaque.
+
+use super::{Header, record_at};
+use crate::bytes::{Endian, until_nul};
+
+pub const TRACING_DATA: u64 = 1;
+pub const BUILD_ID: u64 = 2;
+pub const HOSTNAME: u64 = 3;
+pub const ARCH: u64 = 6;
+pub const AUXTRACE: u64 = 18;
+pub const DIR_FORMAT: u64 = 24;
+pub const COMPRESSED: u64 = 27;
+pub const CLOCK_DATA: u64 = 29;
+
+/// What `perf record` allows one compressed record to expand to by default.
+const DEFAULT_EXPANSION: u32 = 528_384;
+
+impl<'data> Header<'data> {
+    pub fn feature(&self, id: u64) -> Option<&'data [u8]> {
+        self.features.iter().find(|feature| feature.0 == id).map(|feature| feature.1)
+    }
+
+    /// The recorded machine, as `uname -m` names it.
+    pub fn arch(&self) -> Option<&'data [u8]> {
+        self.feature(ARCH)?.get(4..).map(until_nul)
+    }
+
+    /// Wall-clock time minus the recording's time, in nanoseconds.
+    pub fn wall_clock_lead(&self) -> Option<i128> {
+        let data = self.feature(CLOCK_DATA)?;
+        Some(i128::from(self.endian.u64(data, 8)?) - i128::from(self.endian.u64(data, 16)?))
+    }
+
+    /// The compression level, and the most that perf lets one compressed record expand to.
+    pub fn compression(&self) -> (u32, u32) {
+        let stated = |at| self.feature(COMPRESSED).and_then(|data| self.endian.u32(data, at));
+        (stated(8).unwrap_or(1), stated(16).unwrap_or(DEFAULT_EXPANSION))
+    }
+}
+
+/// A COMPRESSED section for a recording that lost its own.
+pub fn default_compression(endian: Endian) -> Vec<u8> {
+    const ZSTD: u32 = 1;
+    let mut section = Vec::new();
+    for value in [0, ZSTD, 1, 1, DEFAULT_EXPANSION] {
+        endian.put_u32(&mut section, value);
+    }
+    section
+}
+
+/// The entries of a BUILD_ID section, each of which is framed as a record.
+pub fn build_id_entries(mut section: &[u8], endian: Endian) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let entry = record_at(section, endian).ok()??.bytes;
+        section = &section[entry.len()..];
+        Some(entry)
+    })
+}
+
+/// The path and the id in a build id entry.
+pub fn build_id_entry(entry: &[u8], endian: Endian) -> Option<(&[u8], &[u8])> {
+    const HAS_SIZE: u16 = 1 << 15;
+    let id = entry.get(12..36)?;
+    let len = if endian.u16(entry, 4)? & HAS_SIZE != 0 { id[20].min(20) } else { 20 };
+    Some((until_nul(&entry[36..]), &id[..len.into()]))
+}
+
+/// An AUXTRACE section with each file offset passed through `moved`.
+pub fn moved_aux_index(section: &[u8], endian: Endian, moved: impl Fn(u64) -> u64) -> Vec<u8> {
+    let (count, entries) = section.split_at(section.len().min(8));
+    let mut index = count.to_vec();
+    for entry in entries.chunks(16) {
+        match endian.u64(entry, 0) {
+            Some(offset) => {
+                endian.put_u64(&mut index, moved(offset));
+                index.extend_from_slice(&entry[8..]);
+            }
+            None => index.extend_from_slice(entry),
+        }
+    }
+    index
+}

@@ -1,0 +1,35 @@
+//! perf.data in file and pipe form, and the record streams of the directory form.
+
+mod compression;
+mod event;
+pub mod feature;
+mod header;
+mod record;
+mod sample;
+pub mod side_band;
+pub mod write;
+
+pub use compression::{Compressor, Decompressor};
+pub use event::{Event, Events};
+pub use header::Header;
+pub use record::{Record, kind, record_at};
+pub use sample::{Evidence, Sample};
+
+/// Something in a recording that cannot be read.
+#[derive(Clone, Debug)]
+pub struct Damage {
+    pub offset: u64,
+    pub cause: String,
+    /// The bytes are sound but past one of our limits.
+    pub is_over_limit: bool,
+}
+
+impl Damage {
+    pub fn new(offset: usize, cause: impl Into<String>) -> Self {
+        Self { offset: offset as u64, cause: cause.into(), is_over_limit: false }
+    }
+
+    pub fn over_limit(offset: usize, cause: impl Into<String>) -> Self {
+        Self { is_over_limit: true, ..Self::new(offset, cause) }
+    }
+}

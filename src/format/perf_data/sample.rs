@@ -1,0 +1,158 @@
+//! Samples, and every code address in them.
+
+use super::event::{Layout, field};
+use super::{Events, Record, kind};
+use crate::bytes::{Cursor, Endian};
+
+/// How surely an address in a sample is that of code that ran.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    /// From a call chain or a branch stack.
+    Recorded,
+    /// A saved register or stack word, which an unwinder may take for a return address.
+    Possible,
+}
+
+pub struct Sample<'data> {
+    pub pid: Option<u32>,
+    pub time: Option<u64>,
+    pub ip: Option<u64>,
+    endian: Endian,
+    layout: &'data Layout,
+    /// The fields whose size varies.
+    rest: &'data [u8],
+}
+
+#[derive(Default)]
+struct Addresses<'data> {
+    chain: &'data [u8],
+    branches: &'data [u8],
+    registers: &'data [u8],
+    stack: &'data [u8],
+    is_32_bit: bool,
+}
+
+const BRANCH_SIZE: usize = 24;
+
+impl<'data> Sample<'data> {
+    /// Reads a sample, or a call chain that the kernel wrote after its sample.
+    #[inline]
+    pub fn parse(record: &Record<'data>, events: &'data Events) -> Option<Self> {
+        let endian = events.endian;
+        if record.kind == kind::CALLCHAIN_DEFERRED {
+            const CHAIN_ONLY: Layout = Layout {
+                fields: field::CALLCHAIN,
+                read_format: 0,
+                branch_type: 0,
+                user_registers: 0,
+                has_trailer: false,
+            };
+            let (body, trailer) = events.split(record)?;
+            let (pid, time) = (trailer.pid, trailer.time);
+            return Some(Self {
+                pid,
+                time,
+                ip: None,
+                endian,
+                layout: &CHAIN_ONLY,
+                rest: body.get(8..)?,
+            });
+        }
+        let layout = events.layout_of(record);
+        let has = |field| layout.fields & field != 0;
+        let mut at =
+            Cursor::new(record.bytes.get(8 + layout.size_of(field::IDENTIFIER)..)?, endian);
+        let ip = if has(field::IP) { Some(at.u64()?) } else { None };
+        let pid = if has(field::TID) { endian.u32(at.take(8)?, 0) } else { None };
+        let time = if has(field::TIME) { Some(at.u64()?) } else { None };
+        at.take(
+            layout.size_of(field::ADDR | field::ID | field::STREAM_ID | field::CPU | field::PERIOD),
+        )?;
+        Some(Self { pid, time, ip, endian, layout, rest: at.rest() })
+    }
+
+    /// Whether the fields fit in the record. One with a layout newer than we know is believed.
+    #[inline]
+    pub fn is_whole(&self) -> bool {
+        let is_known = self.layout.read_format < 1 << 5
+            && self.layout.branch_type < 1 << 20
+            && self.layout.fields < 1 << 25;
+        !is_known || self.split(&mut Addresses::default()).is_some()
+    }
+
+    #[inline]
+    fn split(&self, found: &mut Addresses<'data>) -> Option<()> {
+        const READ_GROUP: u64 = 1 << 3;
+        const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
+        const BRANCH_COUNTERS: u64 = 1 << 19;
+        let (layout, mut at) = (self.layout, Cursor::new(self.rest, self.endian));
+        let has = |field| layout.fields & field != 0;
+        if has(field::READ) {
+            let words = |bits: u64| (layout.read_format & bits).count_ones();
+            let values = if layout.read_format & READ_GROUP != 0 { at.u64()? } else { 1 };
+            at.items(words(0b00011).into(), 8)?;
+            at.items(values, 8 + 8 * words(0b10100) as usize)?;
+        }
+        if has(field::CALLCHAIN) {
+            let count = at.u64()?;
+            found.chain = at.items(count, 8)?;
+        }
+        if has(field::RAW) {
+            let size = at.u32()?;
+            at.take(size as usize)?;
+        }
+        if has(field::BRANCH_STACK) {
+            let count = at.u64()?;
+            at.items((layout.branch_type & BRANCH_HARDWARE_INDEX != 0).into(), 8)?;
+            found.branches = at.items(count, BRANCH_SIZE)?;
+            at.items(if layout.branch_type & BRANCH_COUNTERS != 0 { count } else { 0 }, 8)?;
+        }
+        if has(field::REGS_USER) {
+            let abi = at.u64()?;
+            found.is_32_bit = abi == 1;
+            found.registers =
+                at.items(if abi == 0 { 0 } else { layout.user_registers.into() }, 8)?;
+        }
+        if has(field::STACK_USER) {
+            let size = at.u64()?;
+            let stack = at.items(size, 1)?;
+            let used = if size == 0 { 0 } else { at.u64()? };
+            found.stack = stack.get(..usize::try_from(used).ok()?)?;
+        }
+        Some(())
+    }
+
+    /// Visits every address besides `ip` that perf could show for this sample.
+    #[inline]
+    pub fn each_other_address(&self, mut visit: impl FnMut(u64, Evidence)) {
+        const FIRST_CONTEXT_MARKER: u64 = -4095i64 as u64;
+        let mut found = Addresses::default();
+        let _ = self.split(&mut found);
+        let endian = self.endian;
+        let words =
+            |bytes: &'data [u8]| bytes.chunks_exact(8).filter_map(move |word| endian.u64(word, 0));
+        for address in words(found.chain).filter(|&address| address < FIRST_CONTEXT_MARKER) {
+            visit(address, Evidence::Recorded);
+        }
+        for address in
+            found.branches.chunks_exact(BRANCH_SIZE).flat_map(|branch| words(branch).take(2))
+        {
+            visit(address, Evidence::Recorded);
+        }
+        let mut possible = |address: u64| {
+            // Unwinders look up the byte before a return address, since a call can end a function.
+            visit(address, Evidence::Possible);
+            visit(address.wrapping_sub(1), Evidence::Possible);
+        };
+        words(found.registers).for_each(&mut possible);
+        if found.is_32_bit {
+            found
+                .stack
+                .chunks_exact(4)
+                .filter_map(|word| endian.u32(word, 0))
+                .for_each(|word| possible(word.into()));
+        } else {
+            words(found.stack).for_each(possible);
+        }
+    }
+}

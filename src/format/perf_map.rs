@@ -1,0 +1,85 @@
+//! `perf-PID.map`: one `START SIZE NAME` line per function.
+
+pub struct Line<'data> {
+    /// Counted from 1.
+    pub number: u64,
+    pub offset: usize,
+    /// Without its line ending.
+    pub text: &'data [u8],
+    pub entry: Option<Entry<'data>>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Entry<'data> {
+    pub start: u64,
+    pub size: u64,
+    /// The end of the line's text.
+    pub name: &'data [u8],
+}
+
+/// Every line that is not blank.
+pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    let mut next = if bytes.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
+    let ends = memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]);
+    ends.zip(1..).filter_map(move |(end, number)| {
+        let offset = std::mem::replace(&mut next, end + 1);
+        let text = bytes.get(offset..end)?;
+        let text = text.strip_suffix(b"\r").unwrap_or(text);
+        (!text.trim_ascii().is_empty()).then(|| Line { number, offset, text, entry: entry(text) })
+    })
+}
+
+fn entry(text: &[u8]) -> Option<Entry<'_>> {
+    let (start, rest) = hex_field(text.trim_ascii_start())?;
+    let (size, name) = hex_field(rest)?;
+    Some(Entry { start, size, name })
+}
+
+fn hex_field(text: &[u8]) -> Option<(u64, &[u8])> {
+    let text = text.strip_prefix(b"0x").or_else(|| text.strip_prefix(b"0X")).unwrap_or(text);
+    let (digits, rest) = text.split_at(text.iter().position(|byte| matches!(byte, b' ' | b'\t'))?);
+    let add_digit = |value: u64, &digit: &u8| {
+        Some(value.checked_mul(16)? | u64::from(char::from(digit).to_digit(16)?))
+    };
+    let value = digits.iter().try_fold(0, add_digit).filter(|_| !digits.is_empty())?;
+    Some((value, rest.trim_ascii_start()))
+}
+
+/// The file and line in a name such as LuaJIT's `TRACE_3::hot.lua:4`.
+pub fn trace_location(name: &[u8]) -> Option<(&[u8], i32)> {
+    let numbered = name.strip_prefix(b"TRACE_")?;
+    let place =
+        numbered[numbered.iter().position(|byte| !byte.is_ascii_digit())?..].strip_prefix(b"::")?;
+    let (file, line) = place.split_at(memchr::memrchr(b':', place)?);
+    Some((file, str::from_utf8(&line[1..]).ok()?.parse().ok()?))
+}
+
+/// The PID in the file name `perf-PID.map`.
+pub fn pid_in_name(name: &[u8]) -> Option<u32> {
+    str::from_utf8(name.strip_prefix(b"perf-")?.strip_suffix(b".map")?).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_spelling_and_numbers_the_bad_line() {
+        let text = b"\xef\xbb\xbf0x1F 0XA a b\r\n\n  00ff\t10\t\xff\nzz 1 bad\n1 2 last";
+        let found: Vec<_> = lines(text).map(|line| (line.number, line.entry)).collect();
+        let entry = |start, size, name| Some(Entry { start, size, name });
+        let wanted = [
+            (1, entry(31, 10, b"a b")),
+            (3, entry(255, 16, b"\xff")),
+            (4, None),
+            (5, entry(1, 2, b"last")),
+        ];
+        assert_eq!(found, wanted);
+    }
+
+    #[test]
+    fn finds_the_place_of_a_trace() {
+        assert_eq!(trace_location(b"TRACE_31::a/hot.lua:4"), Some((&b"a/hot.lua"[..], 4)));
+        assert_eq!(trace_location(b"py::f:/a.py:4"), None);
+    }
+}

@@ -1,0 +1,111 @@
+//! Memory-mapped input.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::ops::Deref;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use memmap2::{Mmap, MmapOptions};
+
+use super::truncation::Guard;
+use super::{Access, FileId, file_id};
+use crate::error::{Error, ErrorKind, Result};
+
+/// A file as it was when opened. It holds no descriptor, so thousands can be open at once.
+///
+/// Another process can still change the bytes. Every reader therefore checks its bounds on each
+/// pass, and a run calls [`Mapped::check_unchanged`] before it publishes its result.
+pub struct Mapped {
+    // Dropped before the mapping that it guards.
+    guard: Guard,
+    map: Mmap,
+    path: PathBuf,
+    metadata: Metadata,
+    ends: blake3::Hash,
+}
+
+impl Mapped {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::of_file(&open_regular(path)?, path)
+    }
+
+    pub fn of_file(file: &File, path: &Path) -> Result<Self> {
+        let failed = |error: io::Error| Error::reading(path, &error);
+        let metadata = file.metadata().map_err(failed)?;
+        let len = usize::try_from(metadata.len())
+            .map_err(|_| failed(io::ErrorKind::FileTooLarge.into()))?;
+        // SAFETY: the bytes are only ever treated as untrusted data, and `Guard` keeps pages
+        // readable if the file shrinks.
+        let map = unsafe { MmapOptions::new().len(len).map(file) }.map_err(failed)?;
+        let guard = Guard::new(&map);
+        Ok(Self { guard, ends: hash_of_ends(&map), map, path: path.to_owned(), metadata })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn id(&self) -> FileId {
+        file_id(&self.metadata)
+    }
+
+    pub fn owner(&self) -> u32 {
+        self.metadata.uid()
+    }
+
+    pub fn access(&self) -> Access {
+        Access::of(&self.metadata)
+    }
+
+    /// When the file was last written, in seconds of wall-clock time.
+    pub fn modified(&self) -> i64 {
+        self.metadata.mtime()
+    }
+
+    /// Fails if the file shrank or was rewritten in place. Growing and being replaced are harmless.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let shrank = fs::metadata(&self.path)
+            .is_ok_and(|now| file_id(&now) == self.id() && now.len() < self.metadata.len());
+        if shrank || hash_of_ends(&self.map) != self.ends || self.guard.was_cut() {
+            let cause = "shrank or was rewritten while it was being read";
+            let advice = "run again when its writer has finished";
+            return Err(Error::new(ErrorKind::InputChanged, &self.path, cause, advice));
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Mapped {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.map
+    }
+}
+
+fn hash_of_ends(bytes: &[u8]) -> blake3::Hash {
+    let len = bytes.len().min(512);
+    blake3::Hasher::new().update(&bytes[..len]).update(&bytes[bytes.len() - len..]).finalize()
+}
+
+/// Opens a regular file, without ever waiting on a FIFO or waking a device.
+pub fn open_regular(path: &Path) -> Result<File> {
+    let failed = |error: io::Error| Error::reading(path, &error);
+    let require_regular = |metadata: Metadata| {
+        let what = match metadata.file_type() {
+            kind if kind.is_file() => return Ok(()),
+            kind if kind.is_dir() => "a folder",
+            kind if kind.is_fifo() => "a FIFO",
+            kind if kind.is_socket() => "a socket",
+            _ => "a device",
+        };
+        let cause = format!("is {what}, where a regular file was expected");
+        Err(Error::new(ErrorKind::WrongFormat, path, cause, "check the path"))
+    };
+    require_regular(fs::metadata(path).map_err(failed)?)?;
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    let file = File::options().read(true).custom_flags(flags).open(path).map_err(failed)?;
+    require_regular(file.metadata().map_err(failed)?)?;
+    Ok(file)
+}
