@@ -99,6 +99,16 @@ impl Error {
     pub(crate) fn writing(path: &Path, error: &io::Error, flag: &str) -> Self {
         use io::ErrorKind::{BrokenPipe, FileTooLarge, QuotaExceeded, StorageFull};
         let advice = match error.kind() {
+            // The bytes to be written came from a mapped input that no longer has them.
+            _ if error.raw_os_error() == Some(libc::EFAULT) => {
+                let cause = "cannot be written, as an input shrank while it was being read";
+                return Self::new(
+                    ErrorKind::InputChanged,
+                    path,
+                    cause,
+                    "run again when its writer has finished",
+                );
+            }
             StorageFull | QuotaExceeded => {
                 format!("free some space or inodes, or choose another place with {flag}")
             }

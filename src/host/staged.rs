@@ -133,6 +133,22 @@ pub struct Staged {
 }
 
 impl Staged {
+    /// Brings out errors that a network file system keeps back until the file is closed. Those
+    /// are the file systems without unnamed files, so others are spared the wait.
+    pub fn settle(&self) -> io::Result<()> {
+        if self.name.is_some() { self.file.sync_data() } else { Ok(()) }
+    }
+
+    /// Puts the file in place of the folder `name`, which is removed.
+    pub fn publish_over_folder(self, folder: &Folder, name: &OsStr) -> io::Result<()> {
+        let link = |name: &OsStr| system::link_unnamed(&self.file, &folder.descriptor, name);
+        let temporary = match self.name {
+            Some(temporary) => temporary,
+            None => TemporaryName::make(folder, link)?.1,
+        };
+        temporary.exchange(folder, name)
+    }
+
     /// Gives the file its name in the folder that staged it. Returns whether it is known to have
     /// replaced another.
     pub fn publish(self, folder: &Folder, name: &OsStr) -> io::Result<bool> {
@@ -170,16 +186,12 @@ impl StagedFolder {
 
     /// Puts the folder in place of whatever `name` was, which is removed.
     pub fn publish(self, parent: &Folder, name: &OsStr) -> io::Result<()> {
-        let _names = temporary_names();
-        let (folder, temporary) = (&parent.descriptor, self.name.name());
-        match rustix::fs::renameat(folder, &temporary, folder, name) {
-            Err(Errno::NOTEMPTY | Errno::EXIST | Errno::NOTDIR) => Ok(rustix::fs::renameat_with(
-                folder,
-                &temporary,
-                folder,
-                name,
-                RenameFlags::EXCHANGE,
-            )?),
+        let names = temporary_names();
+        let renamed =
+            rustix::fs::renameat(&parent.descriptor, self.name.name(), &parent.descriptor, name);
+        drop(names);
+        match renamed {
+            Err(Errno::NOTEMPTY | Errno::EXIST | Errno::NOTDIR) => self.name.exchange(parent, name),
             result => Ok(result?),
         }
     }
@@ -224,6 +236,20 @@ impl TemporaryName {
 
     fn name(&self) -> OsString {
         self.path.file_name().unwrap_or_default().to_owned()
+    }
+
+    /// Swaps places with `name`, whose old contents are then removed with this name.
+    fn exchange(self, folder: &Folder, name: &OsStr) -> io::Result<()> {
+        let at = &folder.descriptor;
+        let names = temporary_names();
+        let swapped = rustix::fs::renameat_with(at, self.name(), at, name, RenameFlags::EXCHANGE);
+        drop(names);
+        match swapped {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Err(io::Error::other(
+                "this file system cannot replace it in one step, so remove it first",
+            )),
+            result => Ok(result?),
+        }
     }
 
     fn rename(self, folder: &Folder, name: &OsStr) -> io::Result<()> {

@@ -48,6 +48,21 @@ pub fn default_compression(endian: Endian) -> Vec<u8> {
     section
 }
 
+/// The DIR_FORMAT section of a recording with `data.N` files.
+pub fn directory_format(endian: Endian) -> Vec<u8> {
+    let mut section = Vec::new();
+    endian.put_u64(&mut section, 1);
+    section
+}
+
+/// A section that holds an empty string.
+pub fn empty_text(endian: Endian) -> Vec<u8> {
+    let mut section = Vec::new();
+    endian.put_u32(&mut section, 4);
+    endian.put_u32(&mut section, 0);
+    section
+}
+
 /// The entries of a BUILD_ID section, each of which is framed as a record.
 pub fn build_id_entries(mut section: &[u8], endian: Endian) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
@@ -67,7 +82,8 @@ pub fn build_id_entry(entry: &[u8], endian: Endian) -> Option<(&[u8], &[u8])> {
 
 /// An AUXTRACE section with each file offset passed through `moved`.
 pub fn moved_aux_index(section: &[u8], endian: Endian, moved: impl Fn(u64) -> u64) -> Vec<u8> {
-    let (count, entries) = section.split_at(section.len().min(8));
+    // perf puts a count before the 16-byte entries, and simpleperf does not.
+    let (count, entries) = section.split_at(section.len() % 16);
     let mut index = count.to_vec();
     for entry in entries.chunks(16) {
         match endian.u64(entry, 0) {

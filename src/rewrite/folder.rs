@@ -1,0 +1,108 @@
+//! Recordings that are directories: writing one, and telling whether one may be replaced.
+
+use std::fs::{self, DirEntry, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::merge::Merge;
+use super::sink::Sink;
+use super::{OUTPUT_FLAG, forms};
+use crate::error::{Error, Result};
+use crate::host::{Access, StagedFolder, file_id, open_regular};
+use crate::report::{Code, Warning};
+use crate::text::shown;
+
+const MAIN: &str = "data";
+const KCORE_DIR: &str = "kcore_dir";
+
+/// Fills `folder`, which will be called `path`.
+pub fn write(merge: &mut Merge, folder: &StagedFolder, path: &Path) -> Result<Vec<Warning>> {
+    let input = merge.recording.input;
+    let create = |name: &Path, access| {
+        folder.create(name, access).map_err(|error| Error::writing(path, &error, OUTPUT_FLAG))
+    };
+    for (part, file) in input.files().enumerate() {
+        let name = file.path().file_name().filter(|_| part > 0).map_or(Path::new(MAIN), Path::new);
+        let out = create(name, input.access())?;
+        forms::write_like_input(merge, part, file, &mut Sink::new(&out, path, OUTPUT_FLAG))?;
+    }
+
+    let mut warnings = Vec::new();
+    let Some(kcore_dir) = &input.kcore_dir else { return Ok(warnings) };
+    let unreadable = |error| Error::reading(kcore_dir, &error);
+    for entry in fs::read_dir(kcore_dir).map_err(unreadable)? {
+        let entry = entry.map_err(unreadable)?;
+        // A link could lead to any file that we may read and the recording's owner may not.
+        if !is_file(&entry) || kcore_dir.is_symlink() {
+            let message = format!(
+                "{}: left out, as it is no regular file of the recording; copy it if perf needs it",
+                shown(&entry.path())
+            );
+            warnings.push(Warning::new(Code::FeatureDropped, message));
+            continue;
+        }
+        let mut from = open_regular(&entry.path())?;
+        let access = input.access().and(Access::of(&from.metadata().map_err(unreadable)?));
+        let mut to = create(&Path::new(KCORE_DIR).join(entry.file_name()), access)?;
+        io::copy(&mut from, &mut to).map_err(|error| Error::writing(path, &error, OUTPUT_FLAG))?;
+    }
+    Ok(warnings)
+}
+
+pub fn is_empty(folder: &Path) -> bool {
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none())
+}
+
+/// Whether removing `folder` would remove a recording and nothing else.
+pub fn holds_only_a_recording(folder: &Path) -> bool {
+    const TRIES: usize = 16;
+    let identity = || {
+        fs::symlink_metadata(folder).ok().map(|status| (file_id(&status), status.modified().ok()))
+    };
+    // Another run may swap in its own output while we look.
+    for _ in 0..TRIES {
+        let before = identity();
+        if has_magic(&folder.join(MAIN)) && all_entries(folder, belongs_to_recording) {
+            return true;
+        }
+        if identity() == before {
+            break;
+        }
+    }
+    false
+}
+
+fn has_magic(path: &Path) -> bool {
+    let mut magic = [0; 8];
+    let is_read =
+        open_regular(path).is_ok_and(|mut file: File| file.read_exact(&mut magic).is_ok());
+    is_read && matches!(&magic, b"PERFILE2" | b"2ELIFREP")
+}
+
+fn belongs_to_recording(entry: &DirEntry) -> bool {
+    let is_kernel_file = |entry: &DirEntry| {
+        is_file(entry)
+            && ["kcore", "kallsyms", "modules"].iter().any(|name| entry.file_name() == *name)
+    };
+    match entry.file_name().to_str() {
+        Some(MAIN) => is_file(entry),
+        Some(KCORE_DIR) => {
+            entry.file_type().is_ok_and(|kind| kind.is_dir())
+                && all_entries(&entry.path(), is_kernel_file)
+        }
+        Some(name) => {
+            is_file(entry)
+                && name.strip_prefix("data.").is_some_and(|number| number.parse::<u32>().is_ok())
+        }
+        None => false,
+    }
+}
+
+fn all_entries(folder: &Path, test: impl Fn(&DirEntry) -> bool) -> bool {
+    fs::read_dir(folder)
+        .is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(|entry| test(&entry))))
+}
+
+fn is_file(entry: &DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| kind.is_file())
+}
