@@ -22,6 +22,13 @@ pub struct Fde<'data> {
     instructions: &'data [u8],
 }
 
+impl Fde<'_> {
+    /// How many bytes of instructions a copy of it holds.
+    pub fn byte_len(&self) -> usize {
+        self.cie.instructions.len() + self.instructions.len()
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Cie<'data> {
     version: u8,

@@ -1,0 +1,102 @@
+//! A finished ELF file, with its build id.
+
+use std::io::{self, BufWriter, Write};
+
+use super::builder::{BUILD_ID_LEN, Parts};
+use super::{Layout, Member, Window, anchored, lines, machine, plain, symbols};
+use crate::target::Target;
+
+/// Up to this size, copying a file into one buffer is cheaper than hashing and writing its parts.
+const SMALL_FILE_BYTES: u64 = 256 << 10;
+/// BLAKE3 is fast only on long runs of bytes.
+const HASH_BUFFER_BYTES: usize = 128 << 10;
+
+pub struct Image<'a> {
+    /// A hash of the whole file, with zeros in its own place.
+    pub build_id: [u8; BUILD_ID_LEN],
+    pub window: Option<Window>,
+    contents: Contents<'a>,
+}
+
+enum Contents<'a> {
+    Whole(Vec<u8>),
+    Parts(Parts<'a>),
+}
+
+impl<'a> Image<'a> {
+    pub fn build(target: Target, layout: Layout, members: &'a [Member]) -> io::Result<Self> {
+        require(!members.is_empty(), "there are none")?;
+        require(members.windows(2).all(|pair| pair[0].end() <= pair[1].offset), "they overlap")?;
+        let has_its_size =
+            |member: &Member| member.code.is_none_or(|code| code.len() == member.size as usize);
+        require(
+            members.iter().all(|member| member.size > 0 && has_its_size(member)),
+            "a size is wrong",
+        )?;
+
+        let (mut file, placed) = match layout {
+            Layout::Plain => plain::lay_out(target, members)?,
+            Layout::Anchored => anchored::lay_out(target, members)?,
+        };
+        lines::add(&mut file, members, placed.base)?;
+        machine::add_attributes(&mut file);
+        symbols::add(&mut file, members, &placed);
+        let mut parts = file.finish()?;
+
+        let id_range = parts.head.len() - BUILD_ID_LEN..parts.head.len();
+        let (size, mut build_id) = (parts.tail_offset + parts.tail.len() as u64, [0; BUILD_ID_LEN]);
+        let contents = if size <= SMALL_FILE_BYTES {
+            let mut whole = Vec::with_capacity(size as usize);
+            write_parts(&parts, &mut whole)?;
+            build_id.copy_from_slice(&blake3::hash(&whole).as_bytes()[..BUILD_ID_LEN]);
+            whole[id_range].copy_from_slice(&build_id);
+            Contents::Whole(whole)
+        } else {
+            let mut hasher = BufWriter::with_capacity(HASH_BUFFER_BYTES, blake3::Hasher::new());
+            write_parts(&parts, &mut hasher)?;
+            hasher.flush()?;
+            build_id.copy_from_slice(&hasher.get_ref().finalize().as_bytes()[..BUILD_ID_LEN]);
+            parts.head[id_range].copy_from_slice(&build_id);
+            Contents::Parts(parts)
+        };
+        Ok(Self { build_id, window: placed.window, contents })
+    }
+
+    /// Writes the file. A large one comes in many small pieces, so `out` should have a buffer.
+    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+        match &self.contents {
+            Contents::Whole(bytes) => out.write_all(bytes),
+            Contents::Parts(parts) => write_parts(parts, out),
+        }
+    }
+
+    /// The whole file, if it is small.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        match &self.contents {
+            Contents::Whole(bytes) => Some(bytes),
+            Contents::Parts(_) => None,
+        }
+    }
+}
+
+fn write_parts(parts: &Parts, out: &mut impl Write) -> io::Result<()> {
+    const ZEROS: [u8; 256] = [0; 256];
+    out.write_all(&parts.head)?;
+    let mut written = parts.head.len() as u64;
+    for &(offset, bytes) in parts.code.iter().chain([&(parts.tail_offset, &parts.tail[..])]) {
+        while written < offset {
+            let zeros = &ZEROS[..(offset - written).min(ZEROS.len() as u64) as usize];
+            out.write_all(zeros)?;
+            written += zeros.len() as u64;
+        }
+        out.write_all(bytes)?;
+        written += bytes.len() as u64;
+    }
+    Ok(())
+}
+
+/// Refuses members that would make a file with wrong names in it.
+pub(super) fn require(holds: bool, otherwise: &str) -> io::Result<()> {
+    let refusal = || format!("cannot put these functions in one ELF file: {otherwise}");
+    if holds { Ok(()) } else { Err(io::Error::new(io::ErrorKind::InvalidInput, refusal())) }
+}
