@@ -1,21 +1,27 @@
 //! What only Linux offers. `portable.rs` has the same items for other hosts.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use memmap2::{Mmap, MmapOptions};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
+use rustix::time::ClockId;
+
+use super::signals::Caught;
+use crate::limits::ANCESTORS;
 
 pub const FOLDER_FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::PATH).union(OFlags::CLOEXEC);
 
@@ -74,6 +80,52 @@ pub fn parent_pid(pid: u32) -> Option<u32> {
     status_number(pid, "PPid:")
 }
 
+/// The user whose files a running process makes.
+pub fn process_user(pid: u32) -> Option<u32> {
+    status_number(pid, "Uid:")
+}
+
+pub fn child_pids(pid: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists: Vec<_> =
+        threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+    lists.iter().flat_map(|list| list.split_whitespace()).flat_map(str::parse).collect()
+}
+
+/// The ELF machine of the program that a process runs, which can be a 32-bit one.
+pub fn process_machine(pid: u32) -> Option<u16> {
+    let mut start = [0; 20];
+    File::open(format!("/proc/{pid}/exe")).ok()?.read_exact_at(&mut start, 0).ok()?;
+    start.starts_with(b"\x7fELF").then(|| u16::from_ne_bytes([start[18], start[19]]))
+}
+
+/// When a process started, which tells it from a later one with its PID.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Birth {
+    ticks_since_boot: u64,
+}
+
+impl Birth {
+    /// `None` once the process has exited, even if its parent has yet to wait for it.
+    pub fn of(pid: u32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let after_name = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
+        let fields: Vec<_> = after_name.split_whitespace().collect();
+        let (state, threads, ticks) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
+        let has_exited = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
+        (!has_exited).then_some(Self { ticks_since_boot: ticks.parse().ok()? })
+    }
+
+    pub fn time(self) -> SystemTime {
+        let uptime =
+            Duration::try_from(rustix::time::clock_gettime(ClockId::Boottime)).unwrap_or_default();
+        let born = Duration::from_millis(
+            self.ticks_since_boot * 1000 / rustix::param::clock_ticks_per_second(),
+        );
+        SystemTime::now() - uptime.saturating_sub(born)
+    }
+}
+
 /// Keeps the descendants of this process its descendants when their parents exit.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
@@ -88,8 +140,9 @@ pub fn process_memory(pid: u32) -> io::Result<File> {
 pub fn ptrace_advice(pid: u32) -> String {
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let user = rustix::process::geteuid().as_raw();
-    let is_child = parent_pid(pid) == Some(std::process::id());
-    match (status_number(pid, "Uid:"), scope.trim()) {
+    let mut ancestors = std::iter::successors(Some(pid), |&pid| parent_pid(pid)).take(ANCESTORS);
+    let is_child = ancestors.any(|ancestor| ancestor == std::process::id());
+    match (process_user(pid), scope.trim()) {
         (Some(owner), _) if owner != user && user != 0 => {
             format!("it belongs to user {owner}, so run as that user or with CAP_SYS_PTRACE")
         }
@@ -122,31 +175,50 @@ impl Marker {
     }
 }
 
-/// Tells which files in a folder are being written.
-pub struct FolderWatch(OwnedFd);
+/// Tells which files in a folder are opened, and which of a chosen few are written. Hearing of
+/// every write would slow down a program that keeps its data in the folder.
+pub struct FolderWatch {
+    descriptor: OwnedFd,
+    followed: HashMap<i32, OsString>,
+}
 
 impl FolderWatch {
     pub fn new(folder: &Path) -> io::Result<Self> {
         let descriptor = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        inotify::add_watch(
-            &descriptor,
-            folder,
-            WatchFlags::MODIFY | WatchFlags::CREATE | WatchFlags::MOVED_TO,
-        )?;
-        Ok(Self(descriptor))
+        inotify::add_watch(&descriptor, folder, WatchFlags::OPEN | WatchFlags::MOVED_TO)?;
+        Ok(Self { descriptor, followed: HashMap::new() })
     }
 
-    /// Waits for writes, for at most `patience`. `None` means that there were too many to list.
-    pub fn wait(&self, patience: Duration) -> Option<Vec<OsString>> {
+    /// Reports writes to `file` under `name` from now on.
+    pub fn follow(&mut self, file: &File, name: &OsStr) -> io::Result<()> {
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let watch = inotify::add_watch(&self.descriptor, path, WatchFlags::MODIFY)?;
+        self.followed.insert(watch, name.to_owned());
+        Ok(())
+    }
+
+    pub fn forget(&mut self, name: &OsStr) {
+        for (watch, _) in self.followed.extract_if(|_, followed| followed == name) {
+            let _ = inotify::remove_watch(&self.descriptor, watch);
+        }
+    }
+
+    /// Waits for such files or for a signal, for at most `patience`. `None` means that there were
+    /// too many to list.
+    pub fn wait(&self, patience: Duration, signals: &Caught) -> Option<Vec<OsString>> {
         let timeout = Timespec::try_from(patience).ok();
-        let _ = rustix::event::poll(&mut [PollFd::new(&self.0, PollFlags::IN)], timeout.as_ref());
+        let sources = [self.descriptor.as_fd(), signals.as_fd()];
+        let mut sources = sources.each_ref().map(|source| PollFd::new(source, PollFlags::IN));
+        let _ = rustix::event::poll(&mut sources, timeout.as_ref());
         let (mut buffer, mut names) = ([MaybeUninit::uninit(); 8192], Vec::new());
-        let mut events = inotify::Reader::new(&self.0, &mut buffer);
+        let mut events = inotify::Reader::new(&self.descriptor, &mut buffer);
         while let Ok(event) = events.next() {
-            names.push(OsStr::from_bytes(event.file_name()?.to_bytes()).to_owned());
-            if names.len() > 1000 {
+            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) || names.len() > 1000 {
                 return None;
             }
+            let in_folder =
+                event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()).to_owned());
+            names.extend(in_folder.or_else(|| self.followed.get(&event.wd()).cloned()));
         }
         Some(names)
     }

@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
+
+use super::signals::Caught;
 
 pub const FOLDER_FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
@@ -33,6 +35,31 @@ pub fn inner_pid(_pid: u32) -> Option<u32> {
 
 pub fn parent_pid(_pid: u32) -> Option<u32> {
     None
+}
+
+pub fn process_user(_pid: u32) -> Option<u32> {
+    None
+}
+
+pub fn child_pids(_pid: u32) -> Vec<u32> {
+    Vec::new()
+}
+
+pub fn process_machine(_pid: u32) -> Option<u16> {
+    None
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Birth {}
+
+impl Birth {
+    pub fn of(_pid: u32) -> Option<Self> {
+        None
+    }
+
+    pub fn time(self) -> SystemTime {
+        match self {}
+    }
 }
 
 pub fn adopt_orphans() -> io::Result<()> {
@@ -62,7 +89,13 @@ impl FolderWatch {
         needs_linux()
     }
 
-    pub fn wait(&self, _patience: Duration) -> Option<Vec<OsString>> {
+    pub fn follow(&mut self, _file: &File, _name: &OsStr) -> io::Result<()> {
+        needs_linux()
+    }
+
+    pub fn forget(&mut self, _name: &OsStr) {}
+
+    pub fn wait(&self, _patience: Duration, _signals: &Caught) -> Option<Vec<OsString>> {
         None
     }
 }

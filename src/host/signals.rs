@@ -1,19 +1,23 @@
 //! What the command does about signals. The library leaves them to its caller.
 
 use std::ffi::c_int;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::{io, mem, ptr, thread};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use rustix::process::Signal;
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+use signal_hook::iterator::Signals;
+use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::WithOrigin;
-use signal_hook::iterator::{Signals, SignalsInfo};
 use signal_hook::low_level::siginfo::Cause;
 
 const ENDING: [c_int; 8] =
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, libc::SIGALRM, libc::SIGXCPU];
 
-/// The ending signals that the caller has not chosen to ignore, as `nohup` does.
-fn heeded() -> impl Iterator<Item = c_int> {
-    ENDING.into_iter().filter(|&signal| {
+/// Those of `signals` that the caller has not chosen to ignore, as `nohup` does.
+fn heeded(signals: impl IntoIterator<Item = c_int>) -> impl Iterator<Item = c_int> {
+    signals.into_iter().filter(|&signal| {
         // SAFETY: this only queries, into a valid all-zero struct.
         unsafe {
             let mut action: libc::sigaction = mem::zeroed();
@@ -27,8 +31,8 @@ fn heeded() -> impl Iterator<Item = c_int> {
 /// an error that can be reported.
 pub fn clean_up_on_signal() -> io::Result<()> {
     // SAFETY: ignoring a signal has no preconditions.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-    let mut signals = Signals::new(heeded())?;
+    unsafe { libc::signal(SIGXFSZ, libc::SIG_IGN) };
+    let mut signals = Signals::new(heeded(ENDING))?;
     thread::Builder::new().spawn(move || {
         if let Some(signal) = signals.forever().next() {
             super::staged::abandon_all();
@@ -38,23 +42,42 @@ pub fn clean_up_on_signal() -> io::Result<()> {
     Ok(())
 }
 
-/// Ending signals, caught and queued until someone listens.
-pub struct Caught(SignalsInfo<WithOrigin>);
+/// Signals, caught and queued. Its descriptor is readable when one has come or a child has exited.
+pub struct Caught(SignalDelivery<UnixStream, WithOrigin>);
+
+pub struct Heard {
+    pub signal: Signal,
+    /// The process that sent it. One from a terminal has none, and reached the whole process group.
+    pub sender: Option<u32>,
+}
 
 impl Caught {
     pub fn new() -> io::Result<Self> {
-        SignalsInfo::new(heeded()).map(Self)
+        let (read, write) = UnixStream::pair()?;
+        // Caught rather than ignored, because a command would inherit that.
+        let harmless = heeded([SIGXFSZ]).chain([SIGCHLD]);
+        SignalDelivery::with_pipe(
+            read,
+            write,
+            WithOrigin::default(),
+            heeded(ENDING).chain(harmless),
+        )
+        .map(Self)
     }
 
-    /// Calls `heard` on another thread with each signal, and whether a process sent it. One that
-    /// a terminal sent has already reached the whole process group.
-    pub fn listen(mut self, heard: impl Fn(c_int, bool) + Send + 'static) -> io::Result<()> {
-        let listen = move || {
-            for origin in self.0.forever() {
-                heard(origin.signal, matches!(origin.cause, Cause::Sent(_)));
-            }
-        };
-        thread::Builder::new().spawn(listen).map(drop)
+    /// The ending signals that have come since the last call.
+    pub fn take(&mut self) -> impl Iterator<Item = Heard> {
+        self.0.pending().filter(|origin| ENDING.contains(&origin.signal)).filter_map(|origin| {
+            let sender = origin.process.filter(|_| matches!(origin.cause, Cause::Sent(_)));
+            let sender = sender.map(|process| process.pid as u32);
+            Some(Heard { signal: Signal::from_named_raw(origin.signal)?, sender })
+        })
+    }
+}
+
+impl AsFd for Caught {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.get_read().as_fd()
     }
 }
 

@@ -1,0 +1,243 @@
+//! Follows one process: pairs each new entry of its map with the code that it describes.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use super::dump::{self, Dump, DumpFolder};
+use super::tail::Tail;
+use crate::error::{Error, Result};
+use crate::format::perf_map;
+use crate::host::{self, Birth};
+use crate::limits::{CODE_BYTES, NAME_BYTES};
+use crate::ranges::RangeMap;
+use crate::report::{Code, Warning};
+use crate::target::Target;
+use crate::text::{counted, printable, shown};
+
+/// How much code is copied before the map is looked at again.
+const ROUND_BYTES: u64 = 1 << 20;
+/// A larger entry describes a whole region rather than a function, and keeps only its name.
+const COPIED_BYTES: u64 = 64 << 20;
+
+struct Entry {
+    time: u64,
+    start: u64,
+    size: u64,
+    name: Vec<u8>,
+    /// Whether a later entry has taken any of its addresses.
+    is_replaced: bool,
+}
+
+/// Entries that are read but not yet written.
+struct Queue {
+    entries: VecDeque<Entry>,
+    /// The number of the latest entry at each address.
+    latest: RangeMap<u64>,
+    first_number: u64,
+}
+
+impl Queue {
+    fn push(&mut self, entry: Entry) {
+        let number = self.first_number + self.entries.len() as u64;
+        self.latest.insert(entry.start..entry.start + entry.size, number, |_, older| {
+            if let Some(index) = older.checked_sub(self.first_number) {
+                self.entries[index as usize].is_replaced = true;
+            }
+        });
+        self.entries.push_back(entry);
+    }
+
+    fn pop(&mut self) -> Option<Entry> {
+        let entry = self.entries.pop_front()?;
+        self.first_number += 1;
+        if self.entries.is_empty() {
+            self.latest = RangeMap::new();
+        }
+        Some(entry)
+    }
+}
+
+pub struct Follower<'run> {
+    map: PathBuf,
+    pub tail: Tail,
+    pub functions: u64,
+    pub without_code: u64,
+    pid: u32,
+    birth: Option<Birth>,
+    queue: Queue,
+    dump: Option<Dump>,
+    bad_lines: u64,
+    first_bad_line: String,
+    was_refused: bool,
+    has_failed: bool,
+    warn: &'run dyn Fn(Warning),
+}
+
+impl<'run> Follower<'run> {
+    pub fn new(pid: u32, map: PathBuf, tail: Tail, warn: &'run dyn Fn(Warning)) -> Self {
+        Self {
+            map,
+            tail,
+            functions: 0,
+            without_code: 0,
+            pid,
+            birth: Birth::of(pid),
+            queue: Queue { entries: VecDeque::new(), latest: RangeMap::new(), first_number: 0 },
+            dump: None,
+            bad_lines: 0,
+            first_bad_line: String::new(),
+            was_refused: false,
+            has_failed: false,
+            warn,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.birth.is_some() && Birth::of(self.pid) == self.birth
+    }
+
+    /// Writes out the entries that the map holds now.
+    pub fn catch_up(&mut self, dumps: &mut DumpFolder) {
+        if !self.has_failed {
+            let result = self.read_entries().and_then(|()| self.write_entries(dumps, true));
+            self.check(result);
+        }
+    }
+
+    pub fn finish(&mut self, dumps: &mut DumpFolder) {
+        self.catch_up(dumps);
+        if !self.has_failed {
+            let result = self.write_entries(dumps, false);
+            let result = result.and_then(|()| self.dump.take().map_or(Ok(()), Dump::close));
+            self.check(result);
+        }
+        if self.bad_lines > 0 {
+            let (map, count, first) =
+                (shown(&self.map), counted(self.bad_lines, "line"), &self.first_bad_line);
+            let message = format!(
+                "{map}: left out {count} without a usable start, size and name, the first being \"{first}\"; \
+                 `jitinject inspect` lists the faults of a map"
+            );
+            (self.warn)(Warning::new(Code::MapBadLines, message));
+        }
+    }
+
+    fn check(&mut self, result: Result<()>) {
+        if let Err(error) = result {
+            self.has_failed = true;
+            let message = format!("process {} is no longer followed: {error}", self.pid);
+            (self.warn)(Warning::new(Code::DumpTruncated, message));
+        }
+    }
+
+    fn read_entries(&mut self) -> Result<()> {
+        let is_usable = |entry: &perf_map::Entry| {
+            (1..=CODE_BYTES).contains(&entry.size)
+                && entry.start.checked_add(entry.size).is_some()
+                && entry.name.len() <= NAME_BYTES
+        };
+        let read = self.tail.read(|text| {
+            let time = dump::now();
+            for line in perf_map::lines(text) {
+                if let Some(perf_map::Entry { start, size, name }) = line.entry.filter(is_usable) {
+                    let name =
+                        name.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect();
+                    self.queue.push(Entry { time, start, size, name, is_replaced: false });
+                    continue;
+                }
+                if self.bad_lines == 0 {
+                    self.first_bad_line = printable(&line.text[..line.text.len().min(60)]);
+                }
+                self.bad_lines += 1;
+            }
+        });
+        read.map_err(|error| Error::reading(&self.map, &error))
+    }
+
+    /// Writes what is queued now. Entries that come meanwhile wait, so that no process starves
+    /// the others.
+    fn write_entries(&mut self, dumps: &mut DumpFolder, expect_more: bool) -> Result<()> {
+        let mut remaining = self.queue.entries.len();
+        // Opened anew each time, since an exec leaves the old one reading nothing.
+        let memory = if remaining > 0 { self.open_memory() } else { None };
+        while remaining > 0 {
+            let (mut codes, mut bytes) = (Vec::new(), 0);
+            for entry in self.queue.entries.iter().take(remaining) {
+                let code = memory.as_ref().and_then(|memory| copy_code(memory, entry));
+                bytes += code.as_ref().map_or(0, Vec::len) as u64;
+                codes.push(code);
+                if bytes >= ROUND_BYTES {
+                    break;
+                }
+            }
+            remaining -= codes.len();
+            // Code that was replaced just before it was copied shows only in a later entry.
+            if expect_more {
+                self.read_entries()?;
+            }
+            self.write_round(codes, dumps)?;
+        }
+        Ok(())
+    }
+
+    fn write_round(&mut self, codes: Vec<Option<Vec<u8>>>, dumps: &mut DumpFolder) -> Result<()> {
+        let mut dump = match self.dump.take() {
+            Some(dump) => dump,
+            None => self.start_dump(dumps)?,
+        };
+        for (code, entry) in codes.into_iter().zip(std::iter::from_fn(|| self.queue.pop())) {
+            let code = code.filter(|_| !entry.is_replaced).unwrap_or_default();
+            dump.add(entry.time, entry.start, entry.size, &entry.name, &code);
+            self.functions += 1;
+            self.without_code += u64::from(code.is_empty());
+        }
+        self.dump.insert(dump).flush()
+    }
+
+    fn start_dump(&self, dumps: &mut DumpFolder) -> Result<Dump> {
+        let machine = host::process_machine(self.pid).unwrap_or_else(Target::native_machine);
+        let time = self.queue.entries.front().map_or_else(dump::now, |entry| entry.time);
+        let dump = dumps.create(self.pid, machine, time)?;
+        if let Err(error) = &dump.marker {
+            let message = format!(
+                "{}: cannot be mapped ({error}), so the recording will not say where it is; keep it beside \
+                 the recording, or name its folder with --jit-dir",
+                shown(&dump.path)
+            );
+            (self.warn)(Warning::new(Code::DumpMissing, message));
+        }
+        Ok(dump)
+    }
+
+    fn open_memory(&mut self) -> Option<File> {
+        let memory = host::process_memory(self.pid);
+        // Checked after opening, so that the memory cannot be that of a later process with this PID.
+        if !self.is_running() {
+            return None;
+        }
+        if let Err(error) = &memory
+            && error.kind() == io::ErrorKind::PermissionDenied
+            && !std::mem::replace(&mut self.was_refused, true)
+        {
+            let (pid, advice) = (self.pid, host::ptrace_advice(self.pid));
+            let message = format!(
+                "the memory of process {pid} may not be read, so its functions get names but no code: {advice}"
+            );
+            (self.warn)(Warning::new(Code::CodeUnread, message));
+        }
+        memory.ok()
+    }
+}
+
+fn copy_code(memory: &File, entry: &Entry) -> Option<Vec<u8>> {
+    if entry.is_replaced || entry.size > COPIED_BYTES {
+        return None;
+    }
+    let mut code = vec![0; entry.size as usize];
+    memory.read_exact_at(&mut code, entry.start).ok()?;
+    // Memory that was given back to the system, or mapped afresh, reads as zeros.
+    code.iter().any(|&byte| byte != 0).then_some(code)
+}
