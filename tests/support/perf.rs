@@ -1,0 +1,171 @@
+//! Asking stock perf what it makes of a recording.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use super::tools::on_path;
+use super::{Run, Scratch, checkout, skip};
+
+/// What perf prints for an address without a symbol.
+pub const UNKNOWN: &str = "[unknown]";
+
+/// Where `.ci/build-perf` puts its builds.
+const BUILDS: [&str; 2] = ["target/perf/libunwind/perf", "target/perf/libdw/perf"];
+const BUILD_VERSION: (u32, u32) = (6, 12);
+
+#[derive(Clone, Debug)]
+pub struct Perf {
+    pub path: PathBuf,
+    /// Major and minor.
+    pub version: (u32, u32),
+    /// Whether it unwinds with libdw rather than libunwind.
+    pub uses_libdw: bool,
+}
+
+/// One sample as `perf script` prints it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Printed {
+    pub tid: u32,
+    pub time: u64,
+    /// Symbols, the innermost first.
+    pub frames: Vec<String>,
+}
+
+/// The perf on `PATH`, then the builds of `.ci/build-perf`. Each that is missing counts as a skip,
+/// so `for perf in perfs() { ... }` needs no other check.
+pub fn perfs() -> &'static [Perf] {
+    let found = installed();
+    if found.is_empty() {
+        skip("perf is not installed");
+    } else if found.len() <= BUILDS.len() {
+        skip("in part, as some perf versions are missing (see .ci/build-perf)");
+    }
+    found
+}
+
+/// Any one perf, or a skip.
+pub fn perf() -> Option<&'static Perf> {
+    installed().first().or_else(|| perfs().first())
+}
+
+fn installed() -> &'static [Perf] {
+    static FOUND: OnceLock<Vec<Perf>> = OnceLock::new();
+    FOUND.get_or_init(|| {
+        on_path("perf").into_iter().chain(BUILDS.map(checkout)).filter_map(Perf::probe).collect()
+    })
+}
+
+/// perf's JVM agent, or a skip.
+pub fn jvm_agent() -> Option<PathBuf> {
+    let path = checkout(BUILDS[0]).with_file_name("libperf-jvmti.so").canonicalize().ok();
+    if path.is_none() {
+        skip("perf's JVM agent is not built (see .ci/build-perf)");
+    }
+    path
+}
+
+impl Perf {
+    fn probe(path: PathBuf) -> Option<Self> {
+        let output = Command::new(&path).args(["version", "--build-options"]).output().ok()?;
+        let text = String::from_utf8(output.stdout).ok()?;
+        let mut numbers = text.strip_prefix("perf version ")?.split(['.', '-', '\n']);
+        let mut number = || numbers.next()?.parse().ok();
+        // A build from a partial kernel tree prints no version.
+        let version = number().zip(number()).unwrap_or(BUILD_VERSION);
+        Some(Self { path, version, uses_libdw: !text.contains(" libunwind: [ on") })
+    }
+
+    /// This perf, set to run in `scratch` and with its `HOME`.
+    pub fn command(&self, scratch: &Scratch) -> Command {
+        scratch.program(&self.path)
+    }
+
+    /// Whether the kernel lets this perf record a child. Skips if not.
+    pub fn can_record(&self) -> bool {
+        let scratch = Scratch::new();
+        let run = Run::of(self.record_command(&scratch).arg("true"));
+        if !run.status.success() {
+            skip(&format!("perf cannot record here: {}", run.stderr.trim()));
+        }
+        run.status.success()
+    }
+
+    /// `perf record` of user code into `perf.data`, leaving the build-id cache alone.
+    /// Add `-k mono`, other flags and the workload.
+    pub fn record_command(&self, scratch: &Scratch) -> Command {
+        let mut command = self.command(scratch);
+        command.args(["record", "-e", "cpu-clock:u", "-F", "999", "--no-buildid-cache"]);
+        command.args(["--no-bpf-event", "-o", "perf.data"]);
+        command
+    }
+
+    /// Runs `perf SUBCOMMAND -f -i DATA ARGS` with a fresh `HOME`. It may fail.
+    pub fn try_run(&self, subcommand: &str, data: &Path, args: &[&str]) -> Run {
+        Run::of(self.command(&Scratch::new()).args([subcommand, "-f", "-i"]).arg(data).args(args))
+    }
+
+    /// The same, which must succeed; gives standard output.
+    #[track_caller]
+    pub fn run(&self, subcommand: &str, data: &Path, args: &[&str]) -> String {
+        self.try_run(subcommand, data, args).success().stdout
+    }
+
+    /// The symbol of each sample, in perf's order. Samples need only an ip and a tid.
+    #[track_caller]
+    pub fn names(&self, data: &Path) -> Vec<String> {
+        let text = self.run("script", data, &["-G", "--no-demangle", "-F", "ip,sym"]);
+        text.lines().map(after_address).collect()
+    }
+
+    /// Each sample's `file:line`, with the file's whole path, or `None` if perf knows no line.
+    /// perf 6.1 dies if a sample lies in a file that is missing.
+    #[track_caller]
+    pub fn lines(&self, data: &Path) -> Vec<Option<String>> {
+        let args = ["-G", "--no-inline", "--full-source-path", "-F", "ip,srcline"];
+        let mut lines = Vec::new();
+        for row in self.run("script", data, &args).lines() {
+            // An address is right-aligned in 16 columns or more; a place is indented by two.
+            if row.len() >= 16 && row.trim().bytes().all(|byte| byte.is_ascii_hexdigit()) {
+                lines.push(None);
+            } else if let Some((_, number)) = row.rsplit_once(':')
+                && number.trim().parse::<u32>().is_ok_and(|number| number > 0)
+            {
+                *lines.last_mut().unwrap() = Some(row.trim().to_owned());
+            }
+        }
+        lines
+    }
+
+    /// Each sample with its stack, whether recorded as a call chain or for DWARF unwinding.
+    #[track_caller]
+    pub fn stacks(&self, data: &Path) -> Vec<Printed> {
+        let args = ["--ns", "--no-demangle", "--no-inline", "-F", "tid,time,ip,sym"];
+        let mut samples: Vec<Printed> = Vec::new();
+        for row in self.run("script", data, &args).lines().filter(|row| !row.is_empty()) {
+            if row.starts_with('\t') {
+                samples.last_mut().unwrap().frames.push(after_address(row));
+                continue;
+            }
+            let (head, leaf) = row.split_once(':').unwrap();
+            let (tid, time) = head.trim().split_once(' ').unwrap();
+            let leaf = (!leaf.trim().is_empty()).then(|| after_address(leaf));
+            samples.push(Printed {
+                tid: tid.parse().unwrap(),
+                time: time.trim().replace('.', "").parse().unwrap(),
+                frames: leaf.into_iter().collect(),
+            });
+        }
+        samples
+    }
+
+    /// Instructions and source of the function `symbol`.
+    #[track_caller]
+    pub fn annotate(&self, data: &Path, symbol: &str) -> String {
+        self.run("annotate", data, &["--stdio", "--source", "-s", symbol])
+    }
+}
+
+fn after_address(row: &str) -> String {
+    row.trim_start().split_once(' ').map_or("", |(_, rest)| rest).to_owned()
+}
