@@ -1,0 +1,130 @@
+//! Writes into a bundle's folder, and nowhere else.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+
+use crate::buildid_cache::{Cache, below_root, put};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{Access, Folder, Mapped, StagedFolder, file_id, folder_of, open_regular};
+use crate::recording::Input;
+
+const RECORDING: &str = "perf.data";
+/// Where perf looks for its build-id cache under `--symfs`.
+const CACHE: &str = ".debug";
+
+pub struct BundleFolder {
+    root: Folder,
+}
+
+impl BundleFolder {
+    pub fn open(path: &Path, input: &Input) -> Result<Self> {
+        let id = |path: &Path| fs::metadata(path).ok().map(|metadata| file_id(&metadata));
+        let is_same = |a: &Path, b: &Path| id(a).is_some() && id(a) == id(b);
+        let refuse = |path: &Path, cause| {
+            Err(Error::new(ErrorKind::Refused, path, cause, "give the bundle a folder of its own"))
+        };
+        let recording = path.join(RECORDING);
+        if is_same(path, "/".as_ref()) {
+            return refuse(
+                path,
+                "is the root folder, where a bundle would replace the system's files",
+            );
+        }
+        if is_same(&recording, &input.path) || is_same(path, &input.path) {
+            return refuse(&input.path, "is the input, and the bundle would be written over it");
+        }
+        if is_same(path, folder_of(&input.path)) && recording.exists() {
+            return refuse(&recording, "is probably the original recording, and would be replaced");
+        }
+        let root = fs::create_dir_all(path).and_then(|()| Folder::open(path));
+        Ok(Self { root: root.map_err(|error| failed(path, &error))? })
+    }
+
+    /// Copies `file` to where `--symfs` leads perf for `path`. False if that place is outside the
+    /// folder or kept for something else.
+    pub fn put_at(&self, path: &Path, file: &Mapped) -> Result<bool> {
+        let Some(turns) = turns_on_the_way_to(path) else { return Ok(false) };
+        let inside = below_root(path);
+        let copy = || {
+            // A path can only be followed back up through folders that exist.
+            turns.iter().try_for_each(|turn| self.root.descend(turn.iter()).map(drop))?;
+            let folder = self.root.descend(inside.parent().into_iter().flatten())?;
+            put(&folder, inside.file_name().unwrap_or_default(), file, file.access())
+        };
+        copy().map(|()| true).map_err(|error| failed(&self.root.path().join(&inside), &error))
+    }
+
+    /// Copies `file` into the bundle's own build-id cache, and returns where it lies.
+    pub fn put_by_id(
+        &self,
+        name: &Path,
+        build_id: &[u8],
+        leaf: &str,
+        file: &Mapped,
+    ) -> Result<PathBuf> {
+        let cache = self.root.descend([OsStr::new(CACHE)]).map(Cache::in_folder);
+        let entered = cache.and_then(|cache| cache.enter_copy(name, build_id, leaf, file));
+        entered.map_err(|error| failed(&self.root.path().join(CACHE), &error))
+    }
+
+    pub fn put_recording(&self, input: &Input) -> Result<()> {
+        let cannot_write = |error| failed(&self.root.path().join(RECORDING), &error);
+        if !input.is_directory {
+            return put(&self.root, RECORDING.as_ref(), &input.main, input.access())
+                .map_err(cannot_write);
+        }
+        let staged = StagedFolder::new(&self.root, input.access()).map_err(cannot_write)?;
+        for file in input.files() {
+            let name = Path::new(file.path().file_name().unwrap_or_default());
+            let written =
+                staged.create(name, input.access()).and_then(|mut copy| copy.write_all(file));
+            file.check_unchanged()?;
+            written.map_err(cannot_write)?;
+        }
+        for kernel in input.kcore_dir.iter() {
+            let cannot_read = |error| Error::reading(kernel, &error);
+            for entry in fs::read_dir(kernel).map_err(cannot_read)? {
+                let entry = entry.map_err(cannot_read)?;
+                if entry.file_type().map_err(cannot_read)?.is_file() {
+                    let mut original = open_regular(&entry.path())?;
+                    let name =
+                        Path::new(kernel.file_name().unwrap_or_default()).join(entry.file_name());
+                    let copy = staged.create(&name, Access::PRIVATE);
+                    copy.and_then(|mut copy| io::copy(&mut original, &mut copy))
+                        .map_err(cannot_write)?;
+                }
+            }
+        }
+        staged.publish(&self.root, RECORDING.as_ref()).map_err(cannot_write)
+    }
+}
+
+/// The folders that `path` backs out of with `..`. None if following it from the bundle's root
+/// would leave the bundle, end at the root, or touch a name that the bundle keeps for itself.
+fn turns_on_the_way_to(path: &Path) -> Option<Vec<PathBuf>> {
+    let (mut here, mut turns) = (PathBuf::new(), Vec::new());
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => here.push(name),
+            Component::ParentDir => {
+                turns.push(here.clone());
+                here.pop().then_some(())?;
+            }
+            _ => {}
+        }
+        if here == Path::new(RECORDING) || here == Path::new(CACHE) {
+            return None;
+        }
+    }
+    here.file_name().map(|_| turns)
+}
+
+fn failed(path: &Path, error: &io::Error) -> Error {
+    if error.kind() == io::ErrorKind::NotADirectory || error.raw_os_error() == Some(libc::ELOOP) {
+        let cause = "cannot be written: a link or a file lies where a folder is needed";
+        return Error::new(ErrorKind::Refused, path, cause, "bundle into an empty folder");
+    }
+    Error::writing(path, error, "bundle's DIR")
+}

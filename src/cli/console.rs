@@ -1,0 +1,83 @@
+//! Printing that never panics on a closed stream and never passes a control character on.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
+
+use anyhow::Context;
+
+use crate::report::Warning;
+use crate::text::{printable, shown};
+
+/// How much goes to standard error.
+#[derive(Clone, Copy)]
+pub struct Console {
+    is_quiet: bool,
+    is_verbose: bool,
+}
+
+impl Console {
+    pub fn new(is_quiet: bool, verbosity: u8) -> Self {
+        Self { is_quiet, is_verbose: verbosity > 0 && !is_quiet }
+    }
+
+    pub fn is_watched(self) -> bool {
+        !self.is_quiet && io::stderr().is_terminal()
+    }
+
+    pub fn warn(self, code: &str, message: &str) {
+        if !self.is_quiet {
+            line(format_args!("jitinject: warning[{code}]: {message}"));
+        }
+    }
+
+    pub fn warning(self, warning: &Warning) {
+        self.warn(warning.code, &warning.message);
+    }
+
+    pub fn summary(self, lines: impl FnOnce() -> Vec<String>) {
+        if self.is_verbose || self.is_watched() {
+            lines().iter().for_each(line);
+        }
+    }
+
+    pub fn details(self, lines: impl FnOnce() -> Vec<String>) {
+        if self.is_verbose {
+            lines().iter().for_each(line);
+        }
+    }
+}
+
+pub fn error(error: &anyhow::Error) {
+    line(format_args!("jitinject: error: {error:#}"));
+}
+
+/// One write per line, so that the lines of parallel runs do not mix.
+pub fn line(text: impl Display) {
+    let _ = io::stderr().write_all((printable(text.to_string().as_bytes()) + "\n").as_bytes());
+}
+
+/// Writes to standard output. A reader that has seen enough, as `head` has, is no failure.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("standard output cannot be written"),
+    }
+}
+
+/// Whether `path` stands for standard input or output.
+pub fn is_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// `path` as one word of a shell command.
+pub fn shell_word(path: &Path) -> String {
+    let text = shown(path);
+    if text.chars().all(|character| character.is_alphanumeric() || "/._-+,:=@".contains(character))
+    {
+        text
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}

@@ -1,0 +1,37 @@
+//! `jitinject inspect`.
+
+use super::console::{self, is_stream};
+use super::json::JsonFile;
+use super::{args, bad_usage, status};
+use crate::inspect::inspect;
+use crate::options::Options;
+
+pub fn run(arguments: args::Inspect) -> anyhow::Result<u8> {
+    let (file, json) = match (arguments.file, arguments.json) {
+        (Some(file), json) => (file, json.map(|out| out.unwrap_or("-".into()))),
+        // In `inspect --json FILE`, the only name is the thing to inspect.
+        (None, Some(Some(file))) => (file, Some("-".into())),
+        (None, _) => return Err(bad_usage("inspect needs a FILE")),
+    };
+    let is_json_printed = json.as_deref().is_some_and(is_stream);
+    let json = json.map(|json| JsonFile::prepare(&json, &file, None)).transpose()?;
+    let options = Options {
+        jit_dirs: arguments.search.jit_dir,
+        force: arguments.search.force,
+        ..Options::new(&file)
+    };
+    let inspection = inspect(&file, &options)
+        .inspect_err(|error| json.iter().for_each(|json| json.save_error(error)))?;
+    match json {
+        None => console::print(|out| inspection.write_text(out, arguments.records))?,
+        Some(_) if is_json_printed => {
+            console::print(|out| inspection.write_json(out, arguments.records))?
+        }
+        Some(json) => {
+            let mut bytes = Vec::new();
+            inspection.write_json(&mut bytes, arguments.records)?;
+            json.write(&bytes)?;
+        }
+    }
+    Ok(status(arguments.strict, inspection.has_faults()))
+}

@@ -1,0 +1,78 @@
+//! The command line: flags in, and text, JSON and an exit status out. Nothing else prints.
+
+mod args;
+mod bundle;
+mod capture;
+mod console;
+mod inject;
+mod inspect;
+mod json;
+mod manual;
+mod progress;
+mod summary;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{CommandFactory, Parser};
+
+use crate::host::signals;
+use args::{Arguments, Command};
+
+const FAILURE: u8 = 1;
+const BAD_USAGE: u8 = 2;
+const NOT_STRICTLY_SOUND: u8 = 3;
+
+pub fn main() -> ExitCode {
+    let outcome = Arguments::try_parse().map_err(anyhow::Error::from).and_then(run);
+    ExitCode::from(outcome.unwrap_or_else(|error| match error.downcast_ref::<clap::Error>() {
+        Some(usage) if usage.use_stderr() => {
+            // It quotes the arguments, so it is escaped like any other message.
+            usage.render().to_string().lines().for_each(console::line);
+            BAD_USAGE
+        }
+        Some(help_or_version) => {
+            let _ = help_or_version.print();
+            0
+        }
+        None => {
+            console::error(&error);
+            FAILURE
+        }
+    }))
+}
+
+fn run(arguments: Arguments) -> anyhow::Result<u8> {
+    // capture passes signals on to its command instead.
+    if !matches!(arguments.command, Some(Command::Capture(_))) {
+        signals::clean_up_on_signal().context("cannot set up the handling of signals")?;
+    }
+    match arguments.command {
+        None => inject::run(arguments.inject),
+        Some(Command::Inspect(arguments)) => inspect::run(arguments),
+        Some(Command::Bundle(arguments)) => bundle::run(arguments),
+        Some(Command::Capture(arguments)) => capture::run(arguments),
+        Some(Command::Man) => console::print(manual::man_page).map(|()| 0),
+        Some(Command::Completions { shell }) => {
+            console::print(|out| manual::completions(shell, out)).map(|()| 0)
+        }
+    }
+}
+
+fn bad_usage(message: &str) -> anyhow::Error {
+    Arguments::command().error(clap::error::ErrorKind::ArgumentConflict, message).into()
+}
+
+fn status(is_strict: bool, has_faults: bool) -> u8 {
+    if is_strict && has_faults { NOT_STRICTLY_SOUND } else { 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Arguments::command().debug_assert();
+    }
+}

@@ -1,0 +1,85 @@
+//! A report as lines for a person.
+
+use super::console::{is_stream, shell_word};
+use crate::options::Options;
+use crate::report::{Report, Samples, SourceReport};
+use crate::text::{counted, shown};
+
+/// From here on, creating files is most of a run's time.
+const MANY_FILES: u64 = 5_000;
+
+pub fn verdict(report: &Report, options: &Options) -> Vec<String> {
+    let mut lines = vec![format!(
+        "Read {} from {}, and wrote {}.",
+        counted(report.functions, "function"),
+        counted(report.sources.len() as u64, "source"),
+        counted(report.elf_files, "ELF file"),
+    )];
+    lines.extend(samples(&report.samples));
+    if report.elf_files >= MANY_FILES && !options.pack && !options.only_sampled {
+        lines.push(
+            "For fewer files and a faster run, add --only-sampled, --pack or both.".to_owned(),
+        );
+    }
+    let output = options.output_path();
+    if !is_stream(&output) && (output.is_file() || output.is_dir()) {
+        lines.push(format!("Next: perf report -i {}", shell_word(&output)));
+    }
+    lines
+}
+
+fn samples(samples: &Samples) -> Vec<String> {
+    let Samples { total, jit_named, jit_with_line, jit_unnamed, ref unnamed } = *samples;
+    let (all, in_jit) = (counted(total, "sample"), jit_named + jit_unnamed);
+    if in_jit == 0 {
+        return vec![format!("Of {all}, none fell in JIT code.")];
+    }
+    let mut lines = vec![format!(
+        "Of {all}, {in_jit} fell in JIT code: {jit_named} got a name, {jit_with_line} also a line."
+    )];
+    let causes = [
+        (unnamed.no_source, "the process has no dump or map"),
+        (unnamed.source_damaged, "the dump is cut short or damaged"),
+        (unnamed.never_reported, "the runtime never reported the address"),
+        (unnamed.ambiguous, "several functions held the address"),
+    ];
+    let causes = causes.iter().filter(|(count, _)| *count > 0);
+    lines.extend(causes.map(|(count, cause)| format!("  {count} got none: {cause}.")));
+    lines
+}
+
+pub fn details(report: &Report) -> Vec<String> {
+    let phases = report
+        .phases
+        .iter()
+        .map(|(phase, time)| format!("{:>10.1} ms  {phase}", time.as_secs_f64() * 1e3));
+    let notes = report.notes.iter().map(|note| format!("note: {note}"));
+    report.sources.iter().flat_map(source).chain(notes).chain(phases).collect()
+}
+
+fn source(source: &SourceReport) -> Vec<String> {
+    let counts = &source.counts;
+    let others = [
+        (counts.moves, "move"),
+        (counts.unloads, "unload"),
+        (counts.line_tables, "line table"),
+        (counts.unwind_tables, "unwind table"),
+    ];
+    let others = others.into_iter().filter(|(count, _)| *count > 0);
+    let counts: Vec<_> = [(counts.functions, "function")]
+        .into_iter()
+        .chain(others)
+        .map(|(count, noun)| counted(count, noun))
+        .collect();
+    let heading = format!(
+        "{}: {} of process {}: {}",
+        shown(&source.path),
+        source.kind,
+        source.pid,
+        counts.join(", ")
+    );
+    let repairs = source.repairs.iter().map(|repair| {
+        format!("  repair[{}], {}: {}", repair.code, counted(repair.count, "time"), repair.message)
+    });
+    [heading].into_iter().chain(repairs).collect()
+}
