@@ -1,6 +1,6 @@
 //! The jitdump format: its header and records, and how to find the next record after damage.
 
-use super::RawRow;
+use super::{Item, RawRow};
 use crate::bytes::{Cursor, Endian};
 
 pub const MAGIC: u32 = 0x4A69_5444;
@@ -76,18 +76,38 @@ pub struct Load<'data> {
     pub after_name: &'data [u8],
 }
 
-pub enum Item<'data> {
-    Record(Record<'data>),
-    /// Bytes that are no record, with good records after them.
-    Damage {
-        offset: usize,
-        len: usize,
-    },
-    /// Bytes at the end that are no whole record.
-    Cut {
-        offset: usize,
-        len: usize,
-    },
+pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'_>> {
+    let rest = bytes.get(offset..)?;
+    let (kind, size) = (endian.u32(rest, 0)?, endian.u32(rest, 4)? as usize);
+    let mut at = Cursor::new(rest.get(8..size)?, endian);
+    let time = at.u64()?;
+    let body = match kind {
+        LOAD => {
+            let (pid, _tid, vma, code_address) = (at.u32()?, at.u32()?, at.u64()?, at.u64()?);
+            let address = if code_address == 0 { vma } else { code_address };
+            let (size, index, name) = (at.u64()?, at.u64()?, at.c_string()?);
+            Body::Load(Load { pid, address, size, index, name, after_name: at.rest() })
+        }
+        MOVE => {
+            at.take(8)?;
+            let (vma, from, code_address) = (at.u64()?, at.u64()?, at.u64()?);
+            let to = if code_address == 0 { vma } else { code_address };
+            Body::Move { from, to, size: at.u64()?, index: at.u64()? }
+        }
+        LINES => Body::Lines { address: at.u64()?, rows: at.u64()? },
+        CLOSE => Body::Close,
+        UNWIND => {
+            let (data_size, header_size, mapped_size) = (at.u64()?, at.u64()?, at.u64()?);
+            // A false size loses the data but not the framing.
+            Body::Unwind {
+                data: at.items(data_size, 1).unwrap_or_default(),
+                header_size,
+                mapped_size,
+            }
+        }
+        unknown => Body::Unknown(unknown),
+    };
+    Some(Record { offset, size, time, body })
 }
 
 pub struct Reader<'data> {
@@ -108,36 +128,13 @@ impl<'data> Reader<'data> {
         reader
     }
 
+    /// Where the next record starts.
+    pub fn offset(&self) -> usize {
+        self.at
+    }
+
     fn record_at(&self, offset: usize) -> Option<Record<'data>> {
-        let rest = self.bytes.get(offset..)?;
-        let (kind, size) = (self.endian.u32(rest, 0)?, self.endian.u32(rest, 4)? as usize);
-        let mut at = Cursor::new(rest.get(8..size)?, self.endian);
-        let time = at.u64()?;
-        let body = match kind {
-            LOAD => {
-                let (pid, _tid, vma, code_address) = (at.u32()?, at.u32()?, at.u64()?, at.u64()?);
-                let address = if code_address == 0 { vma } else { code_address };
-                let (size, index, name) = (at.u64()?, at.u64()?, at.c_string()?);
-                Body::Load(Load { pid, address, size, index, name, after_name: at.rest() })
-            }
-            MOVE => {
-                at.take(16)?;
-                Body::Move { from: at.u64()?, to: at.u64()?, size: at.u64()?, index: at.u64()? }
-            }
-            LINES => Body::Lines { address: at.u64()?, rows: at.u64()? },
-            CLOSE => Body::Close,
-            UNWIND => {
-                let (data_size, header_size, mapped_size) = (at.u64()?, at.u64()?, at.u64()?);
-                // A false size loses the data but not the framing.
-                Body::Unwind {
-                    data: at.items(data_size, 1).unwrap_or_default(),
-                    header_size,
-                    mapped_size,
-                }
-            }
-            unknown => Body::Unknown(unknown),
-        };
-        Some(Record { offset, size, time, body })
+        record_at(self.bytes, offset, self.endian)
     }
 
     /// Whether the file ends at `offset` or goes on with a known record, after any unknown ones.
@@ -198,9 +195,9 @@ impl<'data> Reader<'data> {
 }
 
 impl<'data> Iterator for Reader<'data> {
-    type Item = Item<'data>;
+    type Item = Item<Record<'data>>;
 
-    fn next(&mut self) -> Option<Item<'data>> {
+    fn next(&mut self) -> Option<Self::Item> {
         let (offset, len) = (self.at, self.bytes.len());
         if offset >= len {
             return None;
@@ -231,7 +228,18 @@ impl<'data> Iterator for Reader<'data> {
     }
 }
 
-impl Load<'_> {
+impl<'data> Load<'data> {
+    /// Padding belongs after the code, but some writers put zeros before it.
+    pub fn code(&self) -> Option<&'data [u8]> {
+        let padding = self.padding()? as usize;
+        let (size, is_zero) =
+            (self.size as usize, |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0));
+        let leads = padding < 64
+            && is_zero(&self.after_name[..padding])
+            && !is_zero(&self.after_name[size..]);
+        Some(if leads { &self.after_name[padding..] } else { &self.after_name[..size] })
+    }
+
     /// How many bytes follow the code, if the code is there.
     pub fn padding(&self) -> Option<u64> {
         (self.after_name.len() as u64).checked_sub(self.size)

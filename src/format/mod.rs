@@ -14,3 +14,12 @@ pub struct RawRow<'data> {
     pub line: i32,
     pub file: &'data [u8],
 }
+
+/// What a dump's reader meets next.
+pub enum Item<Record> {
+    Record(Record),
+    /// Bytes that are no record, with good records after them.
+    Damage { offset: usize, len: usize },
+    /// Bytes at the end that are no whole record.
+    Cut { offset: usize, len: usize },
+}

@@ -1,6 +1,6 @@
 //! The dumps that OProfile's libopagent writes. Their times are whole seconds of wall-clock time.
 
-use super::RawRow;
+use super::{Item, RawRow};
 use crate::bytes::{Cursor, Endian, until_nul};
 
 pub const MAGIC: u32 = 0x4F74_496A;
@@ -54,7 +54,7 @@ pub enum Body<'data> {
     Unknown(u32),
 }
 
-pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'_>> {
+fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'_>> {
     let rest = bytes.get(offset..)?;
     let (kind, size) = (endian.u32(rest, 0)?, endian.u32(rest, 4)? as usize);
     let mut at = Cursor::new(rest.get(8..size)?, endian);
@@ -77,6 +77,80 @@ pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'
         unknown => Body::Unknown(unknown),
     };
     Some(Record { offset, size, seconds, body })
+}
+
+pub struct Reader<'data> {
+    bytes: &'data [u8],
+    endian: Endian,
+    at: usize,
+    last_seconds: u64,
+}
+
+impl<'data> Reader<'data> {
+    pub fn new(bytes: &'data [u8], header: &Header) -> Self {
+        Self { bytes, endian: header.endian, at: header.size, last_seconds: header.seconds }
+    }
+
+    /// Whether what starts at `offset` bears a time of this run, which chance bytes do not.
+    fn is_dated(&self, offset: usize) -> bool {
+        const MONTHS: u64 = 1 << 24;
+        let seconds = self.endian.u64(self.bytes, offset + 8);
+        seconds.is_some_and(|seconds| seconds != 0 && seconds.abs_diff(self.last_seconds) < MONTHS)
+    }
+
+    fn is_convincing(&self, offset: usize) -> bool {
+        let record = self.is_dated(offset).then(|| record_at(self.bytes, offset, self.endian));
+        record.flatten().is_some_and(|record| record.is_tight())
+    }
+}
+
+impl Record<'_> {
+    /// Whether its size leaves no room for another record after its contents.
+    fn is_tight(&self) -> bool {
+        let used = match self.body {
+            Body::Load { size, name, has_code, .. } => {
+                LOAD_NAME_OFFSET + name.len() + 1 + if has_code { size as usize } else { 0 }
+            }
+            Body::Unload { .. } => 24,
+            Body::Close => 16,
+            Body::Lines { rows, .. } => return rows as usize <= self.size / 9,
+            Body::Unknown(_) => return false,
+        };
+        self.size - used < 16
+    }
+}
+
+impl<'data> Iterator for Reader<'data> {
+    type Item = Item<Record<'data>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (offset, len) = (self.at, self.bytes.len());
+        if offset >= len {
+            return None;
+        }
+        let record = record_at(self.bytes, offset, self.endian)
+            .filter(|record| !matches!(record.body, Body::Unknown(_)) || self.is_dated(offset));
+        // A torn record, or one whose size is false, swallows the start of a later one.
+        let search_end =
+            match record.as_ref().map(|record| (record.is_tight(), offset + record.size)) {
+                Some((true, end)) if end == len || self.is_dated(end) => offset,
+                Some((_, end)) => end,
+                None => len,
+            };
+        if let Some(next) = (offset + 1..search_end).find(|&at| self.is_convincing(at)) {
+            self.at = next;
+            return Some(Item::Damage { offset, len: next - offset });
+        }
+        let Some(record) = record else {
+            self.at = len;
+            return Some(Item::Cut { offset, len: len - offset });
+        };
+        self.at += record.size;
+        if self.is_dated(offset) || self.last_seconds == 0 {
+            self.last_seconds = record.seconds;
+        }
+        Some(Item::Record(record))
+    }
 }
 
 /// Visits the rows of the line record at `offset`. `None` if it holds fewer than it claims.

@@ -1,8 +1,6 @@
 //! `perf-PID.map`: one `START SIZE NAME` line per function.
 
 pub struct Line<'data> {
-    /// Counted from 1.
-    pub number: u64,
     pub offset: usize,
     /// Without its line ending.
     pub text: &'data [u8],
@@ -20,17 +18,34 @@ pub struct Entry<'data> {
 /// Every line that is not blank.
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Line<'_>> {
     let mut next = if bytes.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
-    let ends = memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]);
-    ends.zip(1..).filter_map(move |(end, number)| {
+    let ends = memchr::memchr_iter(line_ending(bytes), bytes).chain([bytes.len()]);
+    ends.filter_map(move |end| {
         let offset = std::mem::replace(&mut next, end + 1);
         let text = bytes.get(offset..end)?;
         let text = text.strip_suffix(b"\r").unwrap_or(text);
-        (!text.trim_ascii().is_empty()).then(|| Line { number, offset, text, entry: entry(text) })
+        (!text.trim_ascii().is_empty()).then(|| Line { offset, text, entry: entry(text) })
     })
 }
 
+fn line_ending(bytes: &[u8]) -> u8 {
+    if memchr::memchr(b'\n', bytes).is_some() { b'\n' } else { b'\r' }
+}
+
+/// Gives the line numbers, counted from 1, of offsets that rise.
+pub fn line_counter(bytes: &[u8]) -> impl FnMut(u64) -> u64 {
+    let (ending, mut counted, mut number) = (line_ending(bytes), 0, 1);
+    move |offset| {
+        let end = (offset as usize).clamp(counted, bytes.len());
+        number += memchr::memchr_iter(ending, &bytes[counted..end]).count() as u64;
+        counted = end;
+        number
+    }
+}
+
 fn entry(text: &[u8]) -> Option<Entry<'_>> {
-    let (start, rest) = hex_field(text.trim_ascii_start())?;
+    // A file that was emptied under its writer starts with a hole of NULs.
+    let first = text.iter().position(|&byte| byte != 0 && !byte.is_ascii_whitespace())?;
+    let (start, rest) = hex_field(&text[first..])?;
     let (size, name) = hex_field(rest)?;
     Some(Entry { start, size, name })
 }
@@ -66,7 +81,9 @@ mod tests {
     #[test]
     fn reads_every_spelling_and_numbers_the_bad_line() {
         let text = b"\xef\xbb\xbf0x1F 0XA a b\r\n\n  00ff\t10\t\xff\nzz 1 bad\n1 2 last";
-        let found: Vec<_> = lines(text).map(|line| (line.number, line.entry)).collect();
+        let mut number = line_counter(text);
+        let found: Vec<_> =
+            lines(text).map(|line| (number(line.offset as u64), line.entry)).collect();
         let entry = |start, size, name| Some(Entry { start, size, name });
         let wanted = [
             (1, entry(31, 10, b"a b")),

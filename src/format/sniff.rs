@@ -14,6 +14,8 @@ pub enum FileKind {
     Other(&'static str),
 }
 
+pub const UNKNOWN: FileKind = FileKind::Other("a file of an unknown kind");
+
 pub fn sniff(bytes: &[u8]) -> FileKind {
     const SIGNATURES: [(&[u8], FileKind); 10] = [
         (b"PERFILE2", FileKind::Recording),
@@ -43,7 +45,7 @@ pub fn sniff(bytes: &[u8]) -> FileKind {
     } else if perf_map::lines(head).any(|line| line.entry.is_some()) {
         FileKind::PerfMap
     } else {
-        FileKind::Other("a file of an unknown kind")
+        UNKNOWN
     }
 }
 

@@ -1,0 +1,205 @@
+//! Gives each entry of an unwinding record to the function at its address.
+
+use std::collections::BTreeMap;
+
+use super::draft::is_unbroken;
+use super::fault_kinds::Fault;
+use super::{Faults, Listing};
+use crate::code::{Frame, Function};
+use crate::format::eh_frame::{Fde, Section};
+use crate::format::jitdump::{Body, UNWIND_DATA_OFFSET, record_at};
+
+/// Where a frame's entry lies in the dump, and which part of its function it covers.
+#[derive(Clone, Copy)]
+pub struct FrameRef {
+    section_at: usize,
+    section_len: u32,
+    entry: u32,
+    offset: u32,
+    size: u32,
+}
+
+impl FrameRef {
+    pub fn resolve<'a>(&self, listing: &'a Listing) -> Option<Frame<'a>> {
+        let bytes = listing.file.get(self.section_at..)?.get(..self.section_len as usize)?;
+        let fde = section(listing, bytes).fde_at(self.entry as usize)?;
+        Some(Frame { offset: self.offset, size: self.size, fde })
+    }
+}
+
+fn section<'a>(listing: &Listing, bytes: &'a [u8]) -> Section<'a> {
+    Section {
+        bytes,
+        endian: listing.endian,
+        address_size: if listing.target.is_64 { 8 } else { 4 },
+    }
+}
+
+/// The `.eh_frame` of one unwinding record.
+struct Table<'a> {
+    at: usize,
+    len: u32,
+    entries: Vec<(usize, Fde<'a>)>,
+    /// Its address, and a mask of the bits that are known, if the record states it.
+    address: Option<(u64, u64)>,
+}
+
+fn table_at(listing: &Listing, record: u64) -> Option<Table<'_>> {
+    let Body::Unwind { data, header_size, .. } =
+        record_at(&listing.file, record as usize, listing.endian)?.body
+    else {
+        return None;
+    };
+    let (at, header_size) =
+        (record as usize + UNWIND_DATA_OFFSET, usize::try_from(header_size).ok()?);
+    let len = data.len().checked_sub(header_size)?;
+    let (usual, after_header) =
+        (section(listing, &data[..len]), section(listing, &data[header_size..]));
+    if usual.starts_with_cie() || !after_header.starts_with_cie() {
+        return Some(Table { at, len: len as u32, entries: usual.fdes()?, address: None });
+    }
+    // JITLink writes the header first, with as much of the absolute address as fits.
+    let header = &data[..header_size];
+    let is_absolute = header.get(1).is_some_and(|encoding| encoding & 0xf0 == 0);
+    let is_wide = header.get(1).is_some_and(|encoding| matches!(encoding & 0x07, 0 | 4))
+        && listing.target.is_64;
+    let whole =
+        listing.endian.u64(header, 4).filter(|_| is_wide).map(|address| (address, u64::MAX));
+    let address = whole.or_else(|| Some((listing.endian.u32(header, 4)?.into(), u32::MAX.into())));
+    let (entries, address) = (after_header.fdes()?, address.filter(|_| is_absolute));
+    Some(Table { at: at + header_size, len: len as u32, entries, address })
+}
+
+/// An entry whose function has not been loaded yet.
+struct Waiting {
+    record: u64,
+    start: u64,
+    known_bits: u64,
+    frame: FrameRef,
+}
+
+struct Pairing<'a> {
+    listing: &'a Listing,
+    faults: &'a mut Faults,
+    /// By the low half of the address, which is all that some records give.
+    waiting: BTreeMap<u32, Waiting>,
+    frames: Vec<FrameRef>,
+}
+
+pub fn attach(
+    listing: &Listing,
+    functions: &mut [Function],
+    records: &[u64],
+    damage: &[u64],
+    faults: &mut Faults,
+) -> Vec<FrameRef> {
+    let mut pairing = Pairing { listing, faults, waiting: BTreeMap::new(), frames: Vec::new() };
+    let mut records = records.iter().copied().peekable();
+    for function in functions.iter_mut().filter(|function| function.moved_from == 0) {
+        let precedes = |record: &u64| *record < function.name_at;
+        while let Some(record) = records.next_if(precedes) {
+            let is_next = !records.peek().is_some_and(precedes)
+                && is_unbroken(damage, record, function.name_at);
+            pairing.read(record, is_next.then_some(function));
+        }
+        if !pairing.waiting.is_empty() {
+            pairing.claim(function, damage);
+        }
+    }
+    for record in records {
+        pairing.faults.add(Fault::FramesWithoutLoad, record);
+    }
+    for unclaimed in pairing.waiting.values() {
+        pairing.faults.add_once(Fault::FramesWithoutLoad, unclaimed.record);
+    }
+    pairing.frames.shrink_to_fit();
+    pairing.frames
+}
+
+impl Pairing<'_> {
+    /// `next` is the load that directly follows the record.
+    fn read(&mut self, record: u64, next: Option<&Function>) {
+        let Some(table) = table_at(self.listing, record) else {
+            return self.faults.add(Fault::FramesUnreadable, record);
+        };
+        if table.address.is_some() {
+            self.faults.add(Fault::FramesHeaderFirst, record);
+        }
+        // By the specification, the section lies after the code, at the next multiple of 8.
+        let after_code =
+            next.map(|next| next.start.wrapping_add(u64::from(next.size).next_multiple_of(8)));
+        for &(entry, fde) in table.entries.iter().filter(|(_, fde)| fde.size > 0) {
+            let base = match table.address {
+                _ if !fde.is_relative => Some((0, u64::MAX)),
+                None => after_code.map(|address| (address, u64::MAX)),
+                stated => stated,
+            };
+            let Some((base, known_bits)) = base else {
+                self.faults.add_once(Fault::FramesWithoutLoad, record);
+                continue;
+            };
+            let mut start = self.listing.code_address(base.wrapping_add(fde.start));
+            let is_lone = table.entries.len() == 1 && fde.is_relative && table.address.is_none();
+            if let Some(function) =
+                next.filter(|function| is_lone && misses(start, fde.size, function))
+            {
+                self.faults.add(Fault::FrameMisplaced, record);
+                start = function.start;
+            }
+            let size = fde.size.min(u32::MAX.into()) as u32;
+            let frame = FrameRef {
+                section_at: table.at,
+                section_len: table.len,
+                entry: entry as u32,
+                offset: 0,
+                size,
+            };
+            if let Some(older) =
+                self.waiting.insert(start as u32, Waiting { record, start, known_bits, frame })
+            {
+                self.faults.add_once(Fault::FramesWithoutLoad, older.record);
+            }
+        }
+    }
+
+    fn claim(&mut self, function: &mut Function, damage: &[u64]) {
+        let (low, first) = (function.start as u32, self.frames.len());
+        let last = low.wrapping_add(function.size - 1);
+        let keys = if low <= last {
+            [Some(low..=last), None]
+        } else {
+            [Some(low..=u32::MAX), Some(0..=last)]
+        };
+        let mut covered = 0;
+        for keys in keys.into_iter().flatten() {
+            while let Some(key) = self.waiting.range(keys.clone()).next().map(|(key, _)| *key)
+                && let Some(Waiting { record, start, known_bits, frame }) =
+                    self.waiting.remove(&key)
+            {
+                let offset = key.wrapping_sub(low);
+                let is_inside = (start ^ (function.start + u64::from(offset))) & known_bits == 0;
+                let has_room = self.frames.len() - first < u16::MAX.into()
+                    && self.frames.len() < u32::MAX as usize;
+                if is_inside
+                    && offset >= covered
+                    && has_room
+                    && is_unbroken(damage, record, function.name_at)
+                {
+                    let size = frame.size.min(function.size - offset);
+                    self.frames.push(FrameRef { offset, size, ..frame });
+                    covered = offset + size;
+                } else {
+                    self.faults.add_once(Fault::FramesWithoutLoad, record);
+                }
+            }
+        }
+        (function.first_frame, function.frame_count) =
+            (first as u32, (self.frames.len() - first) as u16);
+    }
+}
+
+/// Whether an entry has about the size of `function` or less, and yet does not lie in it.
+fn misses(start: u64, size: u64, function: &Function) -> bool {
+    let (offset, room) = (start.wrapping_sub(function.start), u64::from(function.size));
+    offset != 0 && offset.saturating_add(size) > room && size <= room.next_multiple_of(64)
+}

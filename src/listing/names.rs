@@ -1,0 +1,104 @@
+//! Makes the names of functions and files fit for perf's line-based output.
+
+use std::borrow::Cow;
+
+use super::fault_kinds::Fault;
+use crate::text::push_escaped;
+
+/// Turns Java's modified UTF-8 into UTF-8 and escapes control characters. Other bytes stay.
+pub fn mend(raw: &[u8], mut report: impl FnMut(Fault)) -> Cow<'_, [u8]> {
+    // Without an early exit, this is vectorised.
+    if raw.iter().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(byte)) {
+        return Cow::Borrowed(raw);
+    }
+    let (mut name, mut rest) = (Vec::with_capacity(raw.len()), raw);
+    while let Some(&first) = rest.first() {
+        let (character, len) = match *rest {
+            [0xc0, 0x80, ..] => (Some('\0'), 2),
+            [
+                0xed,
+                high @ 0xa0..=0xaf,
+                middle @ 0x80..=0xbf,
+                0xed,
+                low @ 0xb0..=0xbf,
+                last @ 0x80..=0xbf,
+                ..,
+            ] => {
+                let ten_bits =
+                    |four: u8, six: u8| u32::from(four & 0x0f) << 6 | u32::from(six & 0x3f);
+                (char::from_u32(0x10000 + (ten_bits(high, middle) << 10 | ten_bits(low, last))), 6)
+            }
+            [0xc2, control @ 0x80..=0x9f, ..] => (Some(char::from(control)), 2),
+            _ => (first.is_ascii_control().then_some(char::from(first)), 1),
+        };
+        if let Some(character) = character {
+            report(if matches!(first, 0xc0 | 0xed) {
+                Fault::ModifiedUtf8
+            } else {
+                Fault::ControlCharacter
+            });
+            let mut text = String::new();
+            push_escaped(&mut text, character.encode_utf8(&mut [0; 4]));
+            name.extend_from_slice(text.as_bytes());
+        } else {
+            name.push(first);
+        }
+        rest = &rest[len..];
+    }
+    Cow::Owned(name)
+}
+
+/// A file name for a line table, unless it is empty. perf cuts such a name at its first colon.
+pub fn path(raw: &[u8], mut report: impl FnMut(Fault)) -> Option<Vec<u8>> {
+    let from_url = path_in_url(raw);
+    if from_url.is_some() {
+        report(Fault::FileUrl);
+    }
+    let mut path = mend(from_url.as_deref().unwrap_or(raw), &mut report).into_owned();
+    for colon in path.iter_mut().filter(|byte| **byte == b':') {
+        report(Fault::ColonInFile);
+        *colon = b'_';
+    }
+    (!path.is_empty()).then_some(path)
+}
+
+fn path_in_url(url: &[u8]) -> Option<Vec<u8>> {
+    let after_scheme = url.strip_prefix(b"file://")?;
+    let rest = after_scheme.strip_prefix(b"localhost").filter(|rest| rest.starts_with(b"/"));
+    let mut rest = rest.unwrap_or(after_scheme).split(|byte| matches!(byte, b'?' | b'#')).next()?;
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    let mut path = Vec::with_capacity(rest.len());
+    while let Some((&first, after)) = rest.split_first() {
+        rest = after;
+        if let (b'%', &[high, low, ..]) = (first, after)
+            && let Some((high, low)) = digit(high).zip(digit(low))
+        {
+            path.push((high << 4 | low) as u8);
+            rest = &after[2..];
+        } else {
+            path.push(first);
+        }
+    }
+    Some(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mends_only_what_it_must() {
+        let mended = |raw| mend(raw, |_| ()).into_owned();
+        assert_eq!(mended(b"a\xed\xa0\xbd\xed\xb8\x80\xc0\x80"), "a\u{1f600}\\x00".as_bytes());
+        assert_eq!(mended(b"\n\x7f\xc2\x9b\\"), b"\\n\\x7f\\x9b\\");
+        assert_eq!(mended(b"\xff\xed\xa0\xbd\xc3\xa9"), b"\xff\xed\xa0\xbd\xc3\xa9");
+    }
+
+    #[test]
+    fn decodes_urls_before_it_replaces_colons() {
+        let path = |raw| path(raw, |_| ());
+        assert_eq!(path(b"file://localhost/a%20b%3a%0A%zz%4?v=1").unwrap(), b"/a b_\\n%zz%4");
+        assert_eq!(path(b"node:fs").unwrap(), b"node_fs");
+        assert_eq!(path(b"file://"), None);
+    }
+}
