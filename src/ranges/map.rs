@@ -36,11 +36,6 @@ impl<V: Copy> RangeMap<V> {
         }
         self.pieces.insert(range.start, (range.end, value));
     }
-
-    pub fn get(&self, address: u64) -> Option<(Range<u64>, V)> {
-        let (&start, &(end, value)) = self.pieces.range(..=address).next_back()?;
-        (address < end).then_some((start..end, value))
-    }
 }
 
 #[cfg(test)]
@@ -54,7 +49,6 @@ mod tests {
             map.insert(range, value, |piece, old| taken.push((piece, old)));
         }
         assert_eq!(taken, [(10..15, 'b'), (5..10, 'a')]);
-        let found = [0, 5, 15, 20].map(|address| map.get(address));
-        assert_eq!(found, [Some((0..5, 'a')), Some((5..15, 'c')), Some((15..20, 'b')), None]);
+        assert_eq!(Vec::from_iter(map.pieces), [(0, (5, 'a')), (5, (15, 'c')), (15, (20, 'b'))]);
     }
 }

@@ -1,0 +1,187 @@
+//! The first pass over a recording: checks its records, cuts it into spans and notes its processes.
+
+use super::processes::Journal;
+use super::walk::{Step, Stop, Walker};
+use super::{Input, Recording, Span};
+use crate::bytes::Endian;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::perf_data::side_band::{SideBand, TimeConversion};
+use crate::format::perf_data::{Damage, Events, Header, kind};
+use crate::host::Mapped;
+use crate::limits;
+
+const SPAN_BYTES: usize = 1 << 20;
+
+struct Scan<'events> {
+    events: &'events Events,
+    endian: Endian,
+    journal: Journal,
+    most_entries: u64,
+    samples: u64,
+    first_time: u64,
+    /// The highest time in the current span.
+    latest: u64,
+    has_aux_trace: bool,
+    has_lost_records: bool,
+    time_conversion: Option<TimeConversion>,
+}
+
+pub fn scan(input: &Input) -> Result<Recording<'_>> {
+    let header = Header::parse(&input.main).map_err(|damage| refusal(&input.main, damage))?;
+    let events = Events::new(&header.events, header.endian);
+    let mut scan = Scan {
+        events: &events,
+        endian: header.endian,
+        journal: Journal::default(),
+        most_entries: limits::process_records(input.files().map(|file| file.len() as u64).sum()),
+        samples: 0,
+        first_time: u64::MAX,
+        latest: 0,
+        has_aux_trace: events.have_aux_samples(),
+        has_lost_records: false,
+        time_conversion: None,
+    };
+    let (mut spans, mut losses, mut compression) = (Vec::<Span>::new(), Vec::new(), None);
+    for (part, file) in input.files().enumerate() {
+        let bytes = if part == 0 { header.data.clone() } else { 0..file.len() };
+        // Positions start at 1 and skip between parts, so that a part's end is no record's.
+        let position = spans.last().map_or(1, |span| span.positions.end + 8);
+        let mut span = Span {
+            part,
+            bytes,
+            positions: position..position,
+            latest: 0,
+            is_compressed: false,
+            clock: 0,
+        };
+        let mut walker = Walker::new(file, header.endian, &events, &span);
+        let mut close = |span: &mut Span, walker: &Walker, latest: &mut u64| {
+            (span.bytes.end, span.positions.end) = (walker.offset, walker.position);
+            (span.latest, span.is_compressed) =
+                (std::mem::take(latest), walker.compression.is_some());
+            spans.push(span.clone());
+            (span.bytes.start, span.positions.start, span.clock) =
+                (walker.offset, walker.position, walker.clock);
+        };
+        let mut outcome = Ok(());
+        while outcome.is_ok() && !walker.is_done() {
+            let offset = walker.offset;
+            if offset - span.bytes.start >= SPAN_BYTES && walker.compression.is_none() {
+                close(&mut span, &walker, &mut scan.latest);
+            }
+            outcome = walker.step(&mut |step| Ok(scan.note(&step, offset)?));
+        }
+        close(&mut span, &walker, &mut scan.latest);
+        compression = compression.or(walker.compression);
+
+        // Only a file that perf finished promises where its records end.
+        let is_open_ended = part > 0 || header.is_pipe || header.unfinished.is_some();
+        let rest = format!("{} bytes are left out", file.len() - walker.offset);
+        let loss = match outcome {
+            Ok(()) if walker.has_partial_record() => {
+                Some(Damage::new(walker.offset, "the last compressed record is not whole"))
+            }
+            Ok(()) => None,
+            Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::Cut) if is_open_ended => {
+                Some(Damage::new(walker.offset, format!("the last record is not whole, so {rest}")))
+            }
+            Err(Stop::Cut) => {
+                return Err(refusal(
+                    file,
+                    Damage::new(walker.offset, "a record runs past the end of the data"),
+                ));
+            }
+            Err(Stop::Damaged(damage)) if is_open_ended && !damage.is_over_limit => {
+                Some(Damage { cause: format!("{}, so {rest}", damage.cause), ..damage })
+            }
+            Err(Stop::Damaged(damage)) => return Err(refusal(file, damage)),
+        };
+        let unfinished = header.unfinished.clone().filter(|_| part == 0);
+        losses.extend(
+            unfinished.into_iter().chain(loss).map(|damage| (file.path().to_owned(), damage)),
+        );
+    }
+
+    let Scan {
+        journal, samples, first_time, has_aux_trace, has_lost_records, time_conversion, ..
+    } = scan;
+    let last_time = spans.iter().map(|span| span.latest).max().unwrap_or(0);
+    let (first_time, processes) = (first_time.min(last_time), journal.replay());
+    Ok(Recording {
+        input,
+        header,
+        events,
+        spans,
+        processes,
+        samples,
+        first_time,
+        last_time,
+        has_aux_trace,
+        has_lost_records,
+        time_conversion,
+        compression,
+        losses,
+    })
+}
+
+impl Scan<'_> {
+    #[inline]
+    fn note(&mut self, step: &Step, offset: usize) -> Result<(), Damage> {
+        let Step { record, moment, .. } = step;
+        let too_short = || {
+            Damage::new(
+                offset,
+                format!("a record of type {} is too short for its fields", record.kind),
+            )
+        };
+        match (record.kind, &step.sample) {
+            (kind::SAMPLE, Some(sample)) => {
+                if !sample.is_whole() {
+                    return Err(too_short());
+                }
+                self.samples += 1;
+                self.journal.note_sampled(sample.pid);
+            }
+            (kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK | kind::EXIT, _) => {
+                let body = self.events.split(record).ok_or_else(too_short)?.0;
+                let side_band = SideBand::parse(record, body, self.endian).ok_or_else(too_short)?;
+                let is_kernel_mapping =
+                    matches!(side_band, SideBand::Mapping(_)) && record.misc & 7 == 1;
+                if !record.is_guest() && !is_kernel_mapping {
+                    self.journal.note(side_band, *moment);
+                }
+            }
+            (kind::AUXTRACE, _) => self.has_aux_trace = true,
+            (kind::LOST, _) => self.has_lost_records = true,
+            (kind::TIME_CONV, _) => {
+                self.time_conversion = TimeConversion::parse(record, self.endian)
+            }
+            _ => {}
+        }
+        if moment.time != 0 {
+            self.first_time = self.first_time.min(moment.time);
+            self.latest = self.latest.max(moment.time);
+        }
+        if self.journal.weight() > self.most_entries {
+            let cause = format!(
+                "the count of mappings and processes passes its limit of {}",
+                self.most_entries
+            );
+            return Err(Damage::over_limit(offset, cause));
+        }
+        Ok(())
+    }
+}
+
+fn refusal(file: &Mapped, damage: Damage) -> Error {
+    let (kind, advice) = match damage.is_over_limit {
+        true => (ErrorKind::OverLimit, "if it is genuine, record without -z"),
+        false => {
+            (ErrorKind::Damaged, "the recording is damaged, so copy it again or make a new one")
+        }
+    };
+    file.check_unchanged()
+        .err()
+        .unwrap_or_else(|| Error::new(kind, file.path(), damage.cause, advice).at(damage.offset))
+}

@@ -1,0 +1,149 @@
+//! Where dumps and maps are looked for, and opening them with care.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use rustc_hash::FxHashMap;
+
+use super::Log;
+use crate::error::{Error, Result};
+use crate::format::perf_map;
+use crate::host::{self, FileId, Mapped};
+use crate::listing::{Kind, Listing};
+use crate::options::Options;
+use crate::recording::{LifeId, Recording};
+use crate::report::{Code, Warning};
+use crate::target::Recorded;
+use crate::text::shown;
+
+const DEEPEST_SUBFOLDER: usize = 16;
+
+pub struct Finder<'run> {
+    pub recording: &'run Recording<'run>,
+    options: &'run Options,
+    /// Every likely file in the `--jit-dir` folders and then beside the recording.
+    pub listed: Vec<PathBuf>,
+    by_name: FxHashMap<OsString, Vec<usize>>,
+}
+
+pub fn name_of(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_bytes()
+}
+
+/// Tells apart files, whatever paths lead to them. `None` if there is no file.
+pub fn identity(path: &Path) -> Option<FileId> {
+    fs::metadata(path).ok().map(|metadata| host::file_id(&metadata))
+}
+
+impl<'run> Finder<'run> {
+    pub fn new(recording: &'run Recording, options: &'run Options, log: &mut Log) -> Result<Self> {
+        let mut listed = Vec::new();
+        for folder in &options.jit_dirs {
+            list(folder, DEEPEST_SUBFOLDER, &mut listed, log)
+                .map_err(|error| Error::reading(folder, &error))?;
+        }
+        // A folder that can be entered but not listed still gives the files that are asked for by name.
+        let _ = list(recording.input.folder(), 0, &mut listed, log);
+        let mut by_name: FxHashMap<OsString, Vec<usize>> = FxHashMap::default();
+        for (number, path) in listed.iter().enumerate() {
+            by_name
+                .entry(path.file_name().unwrap_or_default().to_owned())
+                .or_default()
+                .push(number);
+        }
+        Ok(Self { recording, options, listed, by_name })
+    }
+
+    /// The files that could be the one that `life` knew as `recorded`, in the order of preference.
+    pub fn candidates(&self, life: LifeId, recorded: &Path) -> Vec<(FileId, PathBuf)> {
+        let name = recorded.file_name().unwrap_or_default();
+        let listed =
+            self.by_name.get(name).into_iter().flatten().map(|&number| self.listed[number].clone());
+        let life = self.recording.processes.life(life);
+        let root = host::process_root(life.pid)
+            .filter(|_| life.exited.is_none() && life.replaced.is_none());
+        let inside = root.map(|root| root.join(recorded.strip_prefix("/").unwrap_or(recorded)));
+        let paths = listed
+            .chain([self.recording.input.folder().join(name), recorded.to_owned()])
+            .chain(inside);
+        let mut seen = rustc_hash::FxHashSet::default();
+        paths
+            .filter_map(|path| Some((identity(&path).filter(|id| seen.insert(*id))?, path)))
+            .collect()
+    }
+
+    /// Where `candidates` looks, for people.
+    pub fn places(&self, recorded: &Path) -> Vec<PathBuf> {
+        let folders = self
+            .options
+            .jit_dirs
+            .iter()
+            .map(PathBuf::as_path)
+            .chain([self.recording.input.folder()]);
+        let name: &OsStr = recorded.file_name().unwrap_or_default();
+        let mut places: Vec<PathBuf> =
+            folders.map(|folder| folder.join(name)).chain([recorded.to_owned()]).collect();
+        places.dedup();
+        places
+    }
+
+    pub fn read(&self, path: &Path, kind: Kind) -> Result<Listing, Warning> {
+        self.list_functions(self.open(path)?, kind)
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Mapped, Warning> {
+        let file = Mapped::open(path).map_err(unreadable)?;
+        match host::untrusted_owner(path, file.owner(), self.recording.input.main.owner()) {
+            Some(owner) if !self.options.force => {
+                let message = format!(
+                    "{}: not used, since it lies in a world-writable folder and belongs to user {owner}; pass --force if you trust it",
+                    shown(path)
+                );
+                Err(Warning::new(Code::SourceUntrusted, message))
+            }
+            _ => Ok(file),
+        }
+    }
+
+    pub fn list_functions(&self, file: Mapped, kind: Kind) -> Result<Listing, Warning> {
+        let header = &self.recording.header;
+        Listing::read(file, kind, Recorded { arch: header.arch(), endian: header.endian })
+            .map_err(unreadable)
+    }
+}
+
+fn unreadable(error: Error) -> Warning {
+    Warning::new(Code::SourceUnreadable, error.to_string())
+}
+
+/// Adds the dumps and maps in `folder` and then those below it. Links to folders are not followed.
+pub fn list(
+    folder: &Path,
+    depth: usize,
+    found: &mut Vec<PathBuf>,
+    log: &mut Log,
+) -> io::Result<()> {
+    let (mut files, mut subfolders) = (Vec::new(), Vec::new());
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        if depth > 0 && entry.file_type()?.is_dir() {
+            subfolders.push(entry.path());
+        } else if name.as_bytes().ends_with(b".dump")
+            || perf_map::pid_in_name(name.as_bytes()).is_some()
+        {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    subfolders.sort();
+    found.append(&mut files);
+    for subfolder in subfolders {
+        if let Err(error) = list(&subfolder, depth - 1, found, log) {
+            log.notes.push(format!("{}: not searched: {error}", shown(&subfolder)));
+        }
+    }
+    Ok(())
+}

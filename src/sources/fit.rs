@@ -1,0 +1,100 @@
+//! Judges whether a dump or map was written by a given process.
+
+use super::clock::{Clock, Precision};
+use crate::code::Function;
+use crate::listing::{Kind, Listing};
+use crate::recording::{Ground, LifeId, Recording};
+
+/// Processes below this PID on a host are the kernel's and early boot's, so a runtime that
+/// had one ran in a PID namespace.
+pub const FIRST_HOST_PID: u32 = 300;
+
+#[derive(Clone, Copy)]
+pub struct Fit {
+    pub life: LifeId,
+    pub clock: Clock,
+    /// Of a sample of the functions that lie in no file, those in the process's JIT memory.
+    pub inside: u32,
+    outside: u32,
+}
+
+impl Fit {
+    /// `Err` says how the source shows that it is from another run.
+    pub fn judge(
+        listing: &Listing,
+        id: LifeId,
+        recording: &Recording,
+    ) -> Result<Self, &'static str> {
+        let (processes, life) = (&recording.processes, recording.processes.life(id));
+        let clock = Clock::choose(listing, life, recording)
+            .ok_or("its times lie outside the life of the process")?;
+        let began = recording.birth_second(life);
+        // Archives that are made to be reproducible set times to 0 or 1.
+        if listing.kind == Kind::PerfMap
+            && listing.file.modified() > 1
+            && began.is_some_and(|began| listing.file.modified() < began - 2)
+        {
+            return Err("it was last written before the process began");
+        }
+
+        let is_in_time = |function: &&Function| {
+            clock.precision != Precision::Exact
+                || clock.convert(function.time) <= recording.last_time
+        };
+        let ground = |function: &Function| processes.ground(id, function.start);
+        let all = &listing.functions;
+        let sampled = all.iter().step_by(all.len() / 256 + 1).chain(all.iter().rev().take(32));
+        let mut fit = Self { life: id, clock, inside: 0, outside: 0 };
+        for function in sampled.filter(is_in_time) {
+            fit.inside += u32::from(ground(function) == Ground::JitMemory);
+            fit.outside += u32::from(ground(function) == Ground::Unknown);
+        }
+        let has_jit_memory = processes.ancestry(id).any(|life| life.memory.has_jit_memory);
+        let has_evidence =
+            has_jit_memory || listing.kind == Kind::PerfMap && !life.memory.mappings().is_empty();
+        if fit.inside == 0 && fit.outside > 0 && has_evidence && !recording.has_lost_records {
+            if !has_jit_memory || !all.iter().any(|function| ground(function) == Ground::JitMemory)
+            {
+                return Err("none of its functions lies in the process's JIT memory");
+            }
+            fit.inside = 1;
+        }
+        Ok(fit)
+    }
+
+    /// The best of several lives for a source. Of equals, it is the earliest if they share the
+    /// memory by a fork, and otherwise the latest.
+    pub fn best(
+        listing: &Listing,
+        lives: &[LifeId],
+        recording: &Recording,
+    ) -> Result<Self, &'static str> {
+        let judged: Vec<_> =
+            lives.iter().map(|&life| Self::judge(listing, life, recording)).collect();
+        let has_own_memory = |fit: &Self| recording.processes.life(fit.life).memory.has_jit_memory;
+        let best = judged
+            .iter()
+            .flatten()
+            .max_by_key(|fit| (fit.inside, fit.inside > 0 && has_own_memory(fit), fit.life));
+        match best.filter(|fit| fit.inside > 0) {
+            Some(fit) => Ok(*fit),
+            // The lives before an exec are short, and too bare to contradict anything.
+            None => judged.last().copied().unwrap_or(Err("no process could have written it")),
+        }
+    }
+
+    /// How much of the source fits, in quarters.
+    pub fn grade(&self) -> u32 {
+        (4 * self.inside).div_ceil((self.inside + self.outside).max(1))
+    }
+
+    /// The one life, of those that lack such a source, whose memory holds most of its functions.
+    pub fn by_address(listing: &Listing, lives: &[LifeId], recording: &Recording) -> Option<Self> {
+        let judged = lives.iter().filter_map(|&life| Self::judge(listing, life, recording).ok());
+        let fits: Vec<Self> = judged.filter(|fit| fit.inside > fit.outside).collect();
+        let most = fits.iter().map(|fit| fit.inside).max()?;
+        let mut best = fits.iter().filter(|fit| fit.inside == most);
+        let (first, family) = (best.next()?, |fit: &Self| recording.processes.family(fit.life));
+        best.all(|other| family(other) == family(first)).then_some(*first)
+    }
+}

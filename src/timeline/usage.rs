@@ -1,0 +1,294 @@
+//! The pass over every sample: which functions it can show, which mappings perf still needs for
+//! that, and how many samples get a name.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use rustc_hash::FxHashMap;
+
+use super::Timeline;
+use super::resolve::{Doubt, Finding, Resolution, Resolver};
+use crate::code::{Function, FunctionId};
+use crate::error::Result;
+use crate::format::perf_data::Sample;
+use crate::options::Progress;
+use crate::recording::{LifeId, Moment, Recording, Sighting};
+use crate::sources::Sources;
+
+/// A mapping to write just before the first sample that needs it.
+pub struct Patch {
+    /// That sample's position and time.
+    pub before: u64,
+    pub time: u64,
+    pub life: LifeId,
+    /// Part or all of the function.
+    pub range: Range<u64>,
+    /// `None` blanks the range out.
+    pub function: Option<FunctionId>,
+}
+
+/// Samples, by their sampled address.
+#[derive(Default)]
+pub struct Tally {
+    pub named: u64,
+    pub with_line: u64,
+    /// By source.
+    pub in_doubt: FxHashMap<(u32, Doubt), u64>,
+    pub unreported: FxHashMap<LifeId, u64>,
+    /// By the file that an earlier injection mapped.
+    pub injected: FxHashMap<u32, u64>,
+}
+
+pub struct Usage {
+    /// In file order.
+    pub patches: Vec<Patch>,
+    pub tally: Tally,
+    /// False if aux trace has too many mappings for every name under them to be restored.
+    pub is_restored: bool,
+    /// Empty if any function can be shown.
+    seen: Vec<AtomicBool>,
+}
+
+impl Usage {
+    pub fn is_seen(&self, function: FunctionId) -> bool {
+        self.seen.get(function as usize).is_none_or(|seen| seen.load(Relaxed))
+    }
+
+    pub fn new(
+        recording: &Recording,
+        sources: &Sources,
+        timeline: &Timeline,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let pass = Pass {
+            resolver: Resolver { recording, sources, timeline },
+            regions: Regions::new(&sources.functions),
+            seen: sources.functions.iter().map(|_| AtomicBool::new(false)).collect(),
+            lineless: sources.functions.iter().map(|_| OnceLock::new()).collect(),
+        };
+        let has_jit = recording
+            .processes
+            .lives
+            .iter()
+            .any(|life| life.memory.has_jit_memory || life.is_injected);
+        let mut all = Batch::default();
+        if has_jit || !sources.functions.is_empty() {
+            let done = AtomicU64::new(0);
+            let span_done = || {
+                progress.tell(
+                    "reading samples",
+                    done.fetch_add(1, Relaxed) + 1,
+                    recording.spans.len() as u64,
+                )
+            };
+            for batch in recording.fold_samples(
+                Batch::default,
+                |batch, sample, seen| pass.visit(batch, sample, seen),
+                span_done,
+            )? {
+                all.absorb(batch);
+            }
+        }
+        let is_restored = !recording.has_aux_trace || pass.restore_everything(&mut all);
+        let mut patches: Vec<Patch> = all.patches.into_values().collect();
+        patches.sort_unstable_by_key(|patch| {
+            (patch.before, patch.time, patch.life, patch.range.start)
+        });
+        let seen = if recording.has_aux_trace { Vec::new() } else { pass.seen };
+        Ok(Self { patches, tally: all.tally, is_restored, seen })
+    }
+}
+
+struct Pass<'run> {
+    resolver: Resolver<'run>,
+    regions: Regions,
+    seen: Vec<AtomicBool>,
+    /// The offsets in each sampled function that have no line.
+    lineless: Vec<OnceLock<Box<[Range<u32>]>>>,
+}
+
+/// A life, a cell's start, and the last record that changed it. One patch serves each.
+type PatchKey = (LifeId, u64, Moment);
+
+#[derive(Default)]
+struct Batch {
+    patches: FxHashMap<PatchKey, Patch>,
+    tally: Tally,
+    /// Addresses that need nothing more done: the address, its life, and between which ticks.
+    settled: Vec<[u64; 4]>,
+}
+
+const SETTLED_BITS: u32 = 14;
+
+fn spread(value: u64, bits: u32) -> usize {
+    (value.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - bits)) as usize
+}
+
+impl Pass<'_> {
+    fn visit(
+        &self,
+        batch: &mut Batch,
+        sample: &Sample,
+        Sighting { life, moment, user_ip }: Sighting,
+    ) {
+        if let Some(ip) = user_ip {
+            let finding = self.settle(batch, life, ip, moment).finding;
+            self.count(&mut batch.tally, life, ip, finding);
+        }
+        if self.seen.is_empty() {
+            return;
+        }
+        batch.settled.resize(1 << SETTLED_BITS, [0; 4]);
+        let have_times = self.resolver.recording.events.have_times;
+        let tick = |moment: Moment| if have_times { moment.time } else { moment.position };
+        let now = tick(moment);
+        sample.each_other_address(|address, _| {
+            if !self.regions.may_hold(address) {
+                return;
+            }
+            let slot = spread(address ^ u64::from(life) << 48, SETTLED_BITS);
+            let [known, known_life, from, until] = batch.settled[slot];
+            if known != address || known_life != u64::from(life) || now <= from || now >= until {
+                let found = self.settle(batch, life, address, moment);
+                // An earlier sample, later in the file, must still move the patch forward.
+                let from = if found.needs_patch { now } else { tick(found.during.start) };
+                batch.settled[slot] = [address, life.into(), from, tick(found.during.end)];
+            }
+        });
+    }
+
+    fn settle(&self, batch: &mut Batch, life: LifeId, address: u64, moment: Moment) -> Resolution {
+        let found = self.resolver.resolve(life, address, moment);
+        let function =
+            if let Finding::Named(function, _) = found.finding { Some(function) } else { None };
+        if let Some(seen) =
+            function.map(|id| &self.seen[id as usize]).filter(|seen| !seen.load(Relaxed))
+        {
+            seen.store(true, Relaxed);
+        }
+        if found.needs_patch {
+            let patch = Patch {
+                before: moment.position,
+                time: moment.time,
+                life,
+                range: found.cell.clone(),
+                function,
+            };
+            batch.add_patch((life, found.cell.start, found.during.start), patch);
+        }
+        found
+    }
+
+    fn count(&self, tally: &mut Tally, life: LifeId, ip: u64, finding: Finding) {
+        let sources = self.resolver.sources;
+        let mut doubt = |id: FunctionId, doubt| {
+            *tally.in_doubt.entry((sources.functions[id as usize].source, doubt)).or_default() += 1
+        };
+        match finding {
+            Finding::Named(id, doubts) => {
+                doubts.into_iter().for_each(|kind| doubt(id, kind));
+                tally.named += 1;
+                tally.with_line += u64::from(self.has_line(id, ip));
+            }
+            Finding::Ambiguous(id, kind) => doubt(id, kind),
+            Finding::Unreported => *tally.unreported.entry(life).or_default() += 1,
+            Finding::Injected(file) => *tally.injected.entry(file).or_default() += 1,
+            Finding::NotJit => {}
+        }
+    }
+
+    fn has_line(&self, id: FunctionId, ip: u64) -> bool {
+        let function = &self.resolver.sources.functions[id as usize];
+        let find_gaps = || {
+            let rows = self.resolver.sources.listing(function).lines(function).rows;
+            let ends = rows.iter().map(|row| row.offset).chain([function.size]);
+            let starts = [(0, 0)].into_iter().chain(rows.iter().map(|row| (row.offset, row.line)));
+            starts
+                .zip(ends)
+                .filter(|&((start, line), end)| line == 0 && start < end)
+                .map(|((start, _), end)| start..end)
+                .collect()
+        };
+        function.has_lines && {
+            let (gaps, offset) =
+                (self.lineless[id as usize].get_or_init(find_gaps), (ip - function.start) as u32);
+            !gaps
+                .get(gaps.partition_point(|gap| gap.end <= offset))
+                .is_some_and(|gap| gap.contains(&offset))
+        }
+    }
+
+    /// Aux trace can show any address, so each name is put back right after the mapping that hid it.
+    /// Returns whether that stayed within bounds.
+    fn restore_everything(&self, batch: &mut Batch) -> bool {
+        let mut budget = 1_000_000 + 4 * self.seen.len();
+        for (id, life) in (0..).zip(&self.resolver.recording.processes.lives) {
+            for mapping in life.memory.mappings().iter().filter(|mapping| mapping.is_jit_memory()) {
+                let (mut address, after) = (
+                    mapping.range.start,
+                    Moment { position: mapping.moment.position + 1, ..mapping.moment },
+                );
+                while address < mapping.range.end {
+                    let Some(left) = budget.checked_sub(1) else { return false };
+                    (address, budget) = (self.settle(batch, id, address, after).cell.end, left);
+                }
+            }
+        }
+        true
+    }
+}
+
+impl Batch {
+    fn add_patch(&mut self, key: PatchKey, patch: Patch) {
+        if self
+            .patches
+            .get(&key)
+            .is_none_or(|old| (patch.time, patch.before) < (old.time, old.before))
+        {
+            self.patches.insert(key, patch);
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        fn add<Key: Eq + std::hash::Hash>(
+            sums: &mut FxHashMap<Key, u64>,
+            more: FxHashMap<Key, u64>,
+        ) {
+            more.into_iter().for_each(|(key, count)| *sums.entry(key).or_default() += count);
+        }
+        other.patches.into_iter().for_each(|(key, patch)| self.add_patch(key, patch));
+        self.tally.named += other.tally.named;
+        self.tally.with_line += other.tally.with_line;
+        add(&mut self.tally.in_doubt, other.tally.in_doubt);
+        add(&mut self.tally.unreported, other.tally.unreported);
+        add(&mut self.tally.injected, other.tally.injected);
+    }
+}
+
+/// A quick test that rules out most addresses that are far from any function.
+struct Regions(Vec<u64>);
+
+impl Regions {
+    const SHIFT: u32 = 20;
+    const BITS: u32 = 16;
+
+    fn new(functions: &[Function]) -> Self {
+        let (mut words, mut last) = (vec![0; 1 << (Self::BITS - 6)], u64::MAX..=u64::MAX);
+        for function in functions {
+            let regions = function.start >> Self::SHIFT..=function.range().end >> Self::SHIFT;
+            if std::mem::replace(&mut last, regions.clone()) != regions {
+                regions
+                    .map(|region| spread(region, Self::BITS))
+                    .for_each(|bit| words[bit / 64] |= 1 << (bit % 64));
+            }
+        }
+        Self(words)
+    }
+
+    #[inline]
+    fn may_hold(&self, address: u64) -> bool {
+        let bit = spread(address >> Self::SHIFT, Self::BITS);
+        self.0[bit / 64] >> (bit % 64) & 1 == 1
+    }
+}
