@@ -1,0 +1,50 @@
+//! Times jitinject beside `perf inject --jit`, and prints the tables of `docs/performance.md`.
+//!
+//! `cargo bench --test benchmark [-- ROW...]`. It reports missed targets, and never fails on one.
+
+mod floor;
+mod measure;
+mod rows;
+mod workload;
+
+use std::process::ExitCode;
+
+use measure::Bench;
+
+type Row = (&'static str, fn(&Bench));
+
+const ROWS: [Row; 10] = [
+    ("tsc", rows::tsc),
+    ("small", rows::small),
+    ("no-jit", rows::no_jit),
+    ("large", rows::large),
+    ("samples", rows::samples),
+    ("processes", rows::processes),
+    ("reuse", rows::reuse),
+    ("forks", rows::forks),
+    ("functions", rows::functions),
+    ("memory", rows::memory),
+];
+
+fn main() -> ExitCode {
+    let (flags, wanted): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|argument| argument.starts_with('-'));
+    // `cargo test --all-targets` also starts this program, on a debug build.
+    if !flags.iter().any(|flag| flag == "--bench") {
+        eprintln!("skipped: the benchmark runs under `cargo bench --test benchmark`");
+        return ExitCode::SUCCESS;
+    }
+    let names = ROWS.map(|(name, _)| name);
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("there is no row {unknown}; choose from {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    let bench = Bench::new();
+    for (name, row) in ROWS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}\n");
+            row(&bench);
+        }
+    }
+    ExitCode::SUCCESS
+}

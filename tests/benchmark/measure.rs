@@ -1,0 +1,200 @@
+//! Fresh folders, the programs under test, and how a run is measured.
+
+use std::cell::Cell;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::workload::Workload;
+
+/// The link is exactly as long as this folder, so that one can replace the other in a recording.
+const TSC_FOLDER: &str = "/tmp/jitbig/tsc";
+/// What `.ci/build-perf` makes. It is used as well as the perf on `PATH`.
+const BUILT_PERF: &str = "target/perf/libunwind/perf";
+const BUILT_VERSION: &str = "6.12";
+const MOST_RUNS: usize = 7;
+/// No more runs are started after this long.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub struct Perf {
+    /// Such as "perf 6.1".
+    pub name: String,
+    path: PathBuf,
+}
+
+pub struct Bench {
+    /// The older ones first.
+    pub perfs: Vec<Perf>,
+    /// ELF files are removed only at the end, as ext4 is slow to reuse inodes it has just freed.
+    root: TempDir,
+    /// Leads to the folder of the current run. perf finds a dump only at its recorded path.
+    link: NamedTempFile<()>,
+    folders: Cell<u32>,
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        let root = tempfile::Builder::new().prefix("jitinject-benchmark-").tempdir().unwrap();
+        let link = tempfile::Builder::new()
+            .prefix("jit-")
+            .rand_bytes(TSC_FOLDER.len() - "/tmp/jit-".len())
+            .make_in("/tmp", |path| symlink(root.path(), path))
+            .unwrap();
+        let built = Path::new(env!("CARGO_MANIFEST_DIR")).join(BUILT_PERF);
+        let perfs: Vec<_> = ["perf".into(), built].into_iter().filter_map(Perf::find).collect();
+        let names: Vec<_> = perfs.iter().map(|perf| perf.name.as_str()).collect();
+        let cores = std::thread::available_parallelism().unwrap();
+        println!("{cores} cores, in {}, beside {names:?}", root.path().display());
+        Self { perfs, root, link, folders: Cell::new(0) }
+    }
+
+    fn new_folder(&self) -> PathBuf {
+        let folder =
+            self.root.path().join(self.folders.replace(self.folders.get() + 1).to_string());
+        fs::create_dir(&folder).unwrap();
+        folder
+    }
+
+    pub fn generate(&self, workload: Workload) -> TempDir {
+        let inputs = TempDir::new_in(self.root.path()).unwrap();
+        workload.write(inputs.path(), self.link.path());
+        inputs
+    }
+
+    /// The recording of the TypeScript compiler, if it lies beside the checkout.
+    pub fn unpack_tsc(&self) -> Option<TempDir> {
+        let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus/tsc.tar.zst");
+        let inputs = archive.exists().then(|| TempDir::new_in(self.root.path()).unwrap())?;
+        let mut tar = Command::new("tar");
+        run(tar.args(["--zstd", "--strip-components=1", "-xf"]).arg(archive).current_dir(&inputs));
+        let recording = inputs.path().join("perf.data");
+        let mut bytes = fs::read(&recording).unwrap();
+        for at in memchr::memmem::find_iter(&bytes, TSC_FOLDER).collect::<Vec<_>>() {
+            let link = self.link.path().as_os_str().as_encoded_bytes();
+            bytes[at..][..link.len()].copy_from_slice(link);
+        }
+        fs::write(recording, bytes).unwrap();
+        Some(inputs)
+    }
+
+    /// Makes a folder that holds only the inputs, and waits until the disk is idle.
+    pub fn fresh(&self, inputs: &TempDir) -> PathBuf {
+        if let Ok(previous) = fs::read_link(self.link.path()) {
+            let _ = fs::remove_file(previous.join("out.data"));
+            for entry in fs::read_dir(&previous).unwrap().map(Result::unwrap) {
+                let name = entry.file_name().into_string().unwrap();
+                if name == "perf.data" || name.ends_with(".dump") || name.contains("-pack-") {
+                    fs::remove_file(entry.path()).unwrap();
+                }
+            }
+        }
+        let folder = self.new_folder();
+        for entry in fs::read_dir(inputs).unwrap().map(Result::unwrap) {
+            fs::hard_link(entry.path(), folder.join(entry.file_name())).unwrap();
+        }
+        fs::remove_file(self.link.path()).unwrap();
+        symlink(&folder, self.link.path()).unwrap();
+        rustix::fs::sync();
+        folder
+    }
+
+    /// The folder of the latest run.
+    pub fn latest(&self) -> PathBuf {
+        fs::read_link(self.link.path()).unwrap()
+    }
+
+    /// The median time of each of `contenders`, in seconds. They take turns, so that a change in
+    /// the machine's speed hits them alike, and each run has a fresh folder.
+    pub fn race(&self, inputs: &TempDir, contenders: &[Contender]) -> Vec<f64> {
+        let mut times = vec![Vec::new(); contenders.len()];
+        let mut spent = vec![Duration::ZERO; contenders.len()];
+        for _ in 0..MOST_RUNS {
+            for (at, contender) in contenders.iter().enumerate() {
+                if spent[at] < PATIENCE {
+                    let (prepared, folder, start) =
+                        (Instant::now(), self.fresh(inputs), Instant::now());
+                    contender(&folder);
+                    times[at].push(start.elapsed().as_secs_f64());
+                    spent[at] += prepared.elapsed();
+                }
+            }
+        }
+        times.into_iter().map(median).collect()
+    }
+}
+
+pub type Contender<'a> = Box<dyn Fn(&Path) + 'a>;
+
+pub fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    (times[times.len() / 2] + times[(times.len() - 1) / 2]) / 2.0
+}
+
+impl Perf {
+    fn find(path: PathBuf) -> Option<Self> {
+        let version = Command::new(&path).arg("--version").output().ok()?.stdout;
+        let version = String::from_utf8(version).ok()?;
+        let numbers: Vec<_> = version.strip_prefix("perf version")?.trim().split('.').collect();
+        // A build from a partial kernel tree prints no version.
+        let version = numbers.get(..2).map_or(BUILT_VERSION.into(), |numbers| numbers.join("."));
+        Some(Self { name: format!("perf {version}"), path })
+    }
+
+    pub fn inject(&self, folder: &Path) {
+        run(command(&self.path, folder).args([
+            "inject",
+            "--jit",
+            "-i",
+            "perf.data",
+            "-o",
+            "out.data",
+        ]));
+    }
+
+    pub fn report(&self, folder: &Path, recording: &str) {
+        let flags = ["report", "--stdio", "--no-children", "-g", "none", "-i", recording];
+        run(command(&self.path, folder).args(flags));
+    }
+}
+
+pub fn jitinject(folder: &Path, flags: &[&str]) -> Command {
+    let mut command = command(env!("CARGO_BIN_EXE_jitinject"), folder);
+    command.args(["-i", "perf.data", "-o", "out.data"]).args(flags);
+    command
+}
+
+/// Its home is the run's folder, so that perf starts with an empty build-id cache.
+pub fn command(program: impl AsRef<OsStr>, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env("HOME", folder).env("DEBUGINFOD_URLS", "");
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    command
+}
+
+pub fn run(command: &mut Command) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// The peak of a run's anonymous memory in bytes, read every half millisecond. Mapped input is
+/// left out, since the kernel can drop it at any time. It is 0 on a host without `/proc`.
+pub fn peak_private_memory(command: &mut Command) -> u64 {
+    let mut child = command.spawn().unwrap();
+    let (status_path, mut peak) = (format!("/proc/{}/status", child.id()), 0);
+    loop {
+        if let Some(status) = child.try_wait().unwrap() {
+            assert!(status.success(), "{command:?}");
+            return peak;
+        }
+        let status = fs::read_to_string(&status_path).unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
+        let kilobytes = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
+        peak = peak.max(1024 * kilobytes.unwrap_or(0));
+        std::thread::sleep(Duration::from_micros(500));
+    }
+}

@@ -1,0 +1,186 @@
+//! Made-up recordings and dumps of any size, which stock perf also accepts.
+
+use std::fs::File;
+use std::io::{BufWriter, Seek, Write};
+use std::path::Path;
+
+const HEAP: u64 = 0x7f00_0000_0000;
+const SLOT: u64 = 512;
+const FIRST_PID: u64 = 1000;
+const SECOND: u64 = 1_000_000_000;
+const DURATION: u64 = 60 * SECOND;
+const DEPTH: u64 = 8;
+/// One function in this many is ever sampled.
+const HOT: u64 = 20;
+const DATA_START: u64 = 248;
+pub const SAMPLE_BYTES: u64 = 56 + 8 * DEPTH;
+
+#[derive(Clone, Copy)]
+pub struct Workload {
+    /// In each process. With none, the samples lie in an ordinary library.
+    pub functions: u64,
+    pub samples: u64,
+    pub processes: u64,
+    /// How many functions take each address in turn.
+    pub reuse: u64,
+    /// Forked from the first process once it has compiled everything. They take the samples.
+    pub children: u64,
+}
+
+impl Workload {
+    pub const BASE: Self =
+        Self { functions: 100_000, samples: 200_000, processes: 1, reuse: 1, children: 0 };
+
+    /// Writes `perf.data` and the dumps to `folder`. The markers point into `recorded_folder`.
+    pub fn write(&self, folder: &Path, recorded_folder: &Path) {
+        let mut out = create(&folder.join("perf.data"));
+        put(&mut out, &[0; DATA_START as usize]);
+        for pid in FIRST_PID..FIRST_PID + self.processes {
+            let comm = [&words(&[pair(pid, pid)])[..], &padded("runtime")].concat();
+            side_band(&mut out, 3, &comm, pid, SECOND);
+            if self.functions == 0 {
+                mapping(&mut out, pid, HEAP, SLOT, "/usr/lib/libwork.so");
+                continue;
+            }
+            let dump = format!("jit-{pid}.dump");
+            self.write_dump(&folder.join(&dump), pid);
+            mapping(&mut out, pid, HEAP, self.slots() * SLOT, "//anon");
+            mapping(&mut out, pid, HEAP - 4096, 4096, recorded_folder.join(dump).to_str().unwrap());
+        }
+        let forked = 2 * SECOND + DURATION;
+        for child in self.first_child()..self.first_child() + self.children {
+            let ids = pair(child, FIRST_PID);
+            side_band(&mut out, 7, &words(&[ids, ids, forked]), child, forked);
+        }
+        self.write_samples(&mut out);
+        finish(out);
+    }
+
+    fn slots(&self) -> u64 {
+        (self.functions / self.reuse).max(1)
+    }
+
+    fn step(&self) -> u64 {
+        DURATION / self.functions.max(1)
+    }
+
+    fn first_child(&self) -> u64 {
+        FIRST_PID + self.processes
+    }
+
+    fn write_dump(&self, path: &Path, pid: u64) {
+        let mut out = create(path);
+        put_words(&mut out, &[pair(0x4a69_5444, 1), pair(40, 62), pair(0, pid), SECOND, 0]);
+        for index in 0..self.functions {
+            let (start, time) =
+                (HEAP + index % self.slots() * SLOT, 2 * SECOND + index * self.step());
+            let (size, module) = (64 + index * 2 % 7 * 64, index / 50);
+            let (file, rows) = (format!("/src/module{module}.js\0"), size / 32);
+            put_words(
+                &mut out,
+                &[pair(2, 32 + rows * (16 + file.len() as u64)), time, start, rows],
+            );
+            for row in 0..rows {
+                put_words(&mut out, &[start + 32 * row, pair(10 + row, 0)]);
+                put(&mut out, file.as_bytes());
+            }
+            let name = format!("module{module}.function{index}\0");
+            let header = pair(0, 56 + name.len() as u64 + size);
+            put_words(&mut out, &[header, time, pair(pid, pid), start, start, size, index]);
+            put(&mut out, name.as_bytes());
+            // mov eax, index; nop...; ret
+            put(&mut out, &[0xb8]);
+            put(&mut out, &(index as u32).to_le_bytes());
+            put(&mut out, &[0x90; SLOT as usize][..size as usize - 6]);
+            put(&mut out, &[0xc3]);
+        }
+        out.flush().unwrap();
+    }
+
+    fn write_samples(&self, out: &mut impl Write) {
+        const USER_CONTEXT: u64 = 512_u64.wrapping_neg();
+        let mut state = 1_u64;
+        let mut random = |below: u64| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            ((state >> 32) * below) >> 32
+        };
+        for sample in 0..self.samples {
+            let mut elapsed = sample * (DURATION / self.samples);
+            let mut pid = FIRST_PID + sample % self.processes;
+            if self.children > 0 {
+                (elapsed, pid) = (elapsed + DURATION, self.first_child() + sample % self.children);
+            }
+            let hot = self.slots().min(elapsed / self.step() + 1).div_ceil(HOT);
+            let chain = [(); DEPTH as usize].map(|()| HEAP + random(hot) * HOT * SLOT + random(64));
+            let (header, time) = (header(9, 2, SAMPLE_BYTES), 2 * SECOND + elapsed + 1);
+            put_words(out, &[header, chain[0], pair(pid, pid), time, 250_000, DEPTH + 1]);
+            put_words(out, &[USER_CONTEXT]);
+            put_words(out, &chain);
+            if sample % 2000 == 1999 {
+                put_words(out, &[self::header(68, 0, 8)]);
+            }
+        }
+    }
+}
+
+/// Adds the feature sections, then goes back for the header and the one event.
+fn finish(mut out: BufWriter<File>) {
+    const BUILD_IDS_AND_ARCH: u64 = 1 << 2 | 1 << 6;
+    const IP_TID_TIME_CALLCHAIN_PERIOD: u64 = 0x127;
+    // exclude_kernel, mmap, comm, sample_id_all, mmap2, use_clockid
+    const FLAGS: u64 = 1 << 5 | 1 << 8 | 1 << 9 | 1 << 18 | 1 << 23 | 1 << 25;
+    let end = out.stream_position().unwrap();
+    put_words(&mut out, &[end + 32, 0, end + 32, 12]);
+    put(&mut out, b"\x08\0\0\0x86_64\0\0");
+    out.rewind().unwrap();
+    put(&mut out, b"PERFILE2");
+    put_words(&mut out, &[104, 144, 104, 144, DATA_START, end - DATA_START, 0, 0]);
+    put_words(&mut out, &[BUILD_IDS_AND_ARCH, 0, 0, 0]);
+    put_words(&mut out, &[pair(1, 128), 0, 250_000, IP_TID_TIME_CALLCHAIN_PERIOD, 0, FLAGS]);
+    let monotonic_clock = pair(0, 1);
+    put_words(&mut out, &[0, 0, 0, 0, 0, monotonic_clock]);
+    out.flush().unwrap();
+}
+
+fn mapping(out: &mut impl Write, pid: u64, start: u64, len: u64, path: &str) {
+    let fixed = words(&[pair(pid, pid), start, len, 0, 0, 0, 0, pair(5, 2)]);
+    side_band(out, 10, &[fixed, padded(path)].concat(), pid, SECOND);
+}
+
+fn side_band(out: &mut impl Write, kind: u64, body: &[u8], pid: u64, time: u64) {
+    let misc = if kind == 10 { 2 } else { 0 };
+    put_words(out, &[header(kind, misc, 24 + body.len() as u64)]);
+    put(out, body);
+    put_words(out, &[pair(pid, pid), time]);
+}
+
+fn header(kind: u64, misc: u64, size: u64) -> u64 {
+    pair(kind, misc | size << 16)
+}
+
+/// Two 32-bit fields as one little-endian word.
+fn pair(first: u64, second: u64) -> u64 {
+    first | second << 32
+}
+
+fn padded(text: &str) -> Vec<u8> {
+    let mut bytes = text.as_bytes().to_vec();
+    bytes.resize((text.len() + 1).next_multiple_of(8), 0);
+    bytes
+}
+
+fn words(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+fn create(path: &Path) -> BufWriter<File> {
+    BufWriter::with_capacity(1 << 20, File::create(path).unwrap())
+}
+
+fn put(out: &mut impl Write, bytes: &[u8]) {
+    out.write_all(bytes).unwrap();
+}
+
+fn put_words(out: &mut impl Write, words: &[u64]) {
+    words.iter().for_each(|word| put(out, &word.to_le_bytes()));
+}
