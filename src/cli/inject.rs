@@ -18,7 +18,7 @@ pub fn run(arguments: args::Inject) -> anyhow::Result<u8> {
     let options = options_of(arguments)?;
     let output = options.output_path();
     check_streams(&options, &output)?;
-    let json = options
+    let mut json = options
         .json
         .as_deref()
         .map(|json| JsonFile::prepare(json, &options.input, Some(&output)))
@@ -28,6 +28,9 @@ pub fn run(arguments: args::Inject) -> anyhow::Result<u8> {
     let wants_bar = console.is_watched() && !is_stream(&options.input) && !is_stream(&output);
     let outcome =
         progress::with_bar(wants_bar, |progress| inject(&Options { progress, ..options.clone() }));
+    if let (Some(json), Ok(report)) = (&mut json, &outcome) {
+        json.restrict(report.access);
+    }
     let report = JsonFile::save(json, outcome)?;
 
     console.details(|| summary::details(&report));

@@ -56,6 +56,11 @@ impl JsonFile {
         Ok(Self { path: path.to_owned(), access })
     }
 
+    /// Makes the file no more readable than `access` allows either.
+    pub fn restrict(&mut self, access: Access) {
+        self.access = self.access.and(access);
+    }
+
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         write_small_file(&self.path, bytes, self.access, FLAG)
     }

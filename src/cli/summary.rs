@@ -78,8 +78,9 @@ fn source(source: &SourceReport) -> Vec<String> {
         source.pid,
         counts.join(", ")
     );
-    let repairs = source.repairs.iter().map(|repair| {
-        format!("  repair[{}], {}: {}", repair.code, counted(repair.count, "time"), repair.message)
-    });
+    let repairs = source
+        .repairs
+        .iter()
+        .map(|repair| format!("  repair[{}]: {}", repair.code, repair.message));
     [heading].into_iter().chain(repairs).collect()
 }
