@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::FlockOperation;
 use rustix::time::ClockId;
 
 use crate::error::{Error, Result};
@@ -58,7 +59,7 @@ impl DumpFolder {
                 result => result.map_err(|error| cannot_write(&path, &error))?,
             };
             // The lock tells another capture of the same process that this dump is in use.
-            let _ = file.try_lock();
+            try_lock(&file);
             let mut writer = Writer::new(machine, pid, time);
             writer.bytes[SIGNATURE_OFFSET..][..4].copy_from_slice(&SIGNATURE.to_ne_bytes());
             self.written.push(path.clone());
@@ -72,6 +73,10 @@ fn cannot_write(path: &Path, error: &io::Error) -> Error {
     Error::writing(path, error, "--jit-dir")
 }
 
+fn try_lock(file: &File) -> bool {
+    rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive).is_ok()
+}
+
 fn is_left_by_capture(path: &Path) -> bool {
     let user = rustix::process::geteuid().as_raw();
     fs::symlink_metadata(path).is_ok_and(|old| old.is_file() && old.uid() == user)
@@ -79,7 +84,7 @@ fn is_left_by_capture(path: &Path) -> bool {
             let mut header = [0; HEADER_SIZE];
             file.read_exact_at(&mut header, 0).is_ok()
                 && Header::parse(&header).is_some_and(|header| header.padding == SIGNATURE)
-                && file.try_lock().is_ok()
+                && try_lock(&file)
         })
 }
 
