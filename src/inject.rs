@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Mapped, folder_of};
+use crate::error::Result;
+use crate::host::Mapped;
 use crate::options::Options;
 use crate::plan::{Mappings, Plan};
 use crate::recording::{Input, Recording};
@@ -33,7 +33,6 @@ pub fn inject(options: &Options) -> Result<Report> {
     refuse_if_input(&output, &input, &source_files)?;
     if let Some(json) = options.json.as_deref().filter(|json| *json != Path::new("-")) {
         refuse_if_input(json, &input, &source_files)?;
-        refuse_if_same(json, &output)?;
     }
     let mut destination = Destination::prepare(&output, &recording)?;
 
@@ -77,20 +76,6 @@ pub fn survey(options: &Options) -> Result<Survey> {
         &sources,
         verdict::report(&recording, &sources, &usage, options, &plan),
     ))
-}
-
-fn refuse_if_same(json: &Path, output: &Path) -> Result<()> {
-    let place = |path: &Path| Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?));
-    if json != Path::new("/dev/null") && place(json).is_some_and(|json| Some(json) == place(output))
-    {
-        return Err(Error::new(
-            ErrorKind::Refused,
-            json,
-            "is also the output recording",
-            "give --json another path",
-        ));
-    }
-    Ok(())
 }
 
 struct Stopwatch {

@@ -105,14 +105,9 @@ fn describe(source: &Source, sources: &Sources) -> SourceReport {
         let is_estimated = source.clock.precision == Precision::Estimated;
         add("clock-fitted", is_estimated.into(), "the dump's clock was fitted to the recording's");
     }
-    let kind = match listing.kind {
-        Kind::Jitdump => "jitdump",
-        Kind::PerfMap => "perf-map",
-        Kind::Oprofile => "oprofile",
-    };
     SourceReport {
         path: listing.file.path().to_owned(),
-        kind,
+        kind: listing.kind.name(),
         pid: source.pid,
         counts: listing.counts.clone(),
         repairs,
@@ -191,10 +186,12 @@ impl Report {
         let mut is_damaged: FxHashMap<LifeId, bool> =
             sources.heirs.keys().map(|&heir| (heir, false)).collect();
         for source in &sources.sources {
-            *is_damaged.entry(source.life).or_default() |= source.listing.lost_records();
+            for life in source.lives(recording) {
+                *is_damaged.entry(life).or_default() |= source.listing.lost_records();
+            }
         }
         let explained: FxHashSet<LifeId> =
-            sources.log.warnings.iter().filter_map(|(life, _)| *life).collect();
+            sources.log.warnings.iter().map(|(life, _)| *life).collect();
         let (unnamed, mut sourceless) = (&mut self.samples.unnamed, BTreeMap::new());
         for (&id, &count) in tally.unreported.iter().collect::<BTreeMap<_, _>>() {
             let lineage = || processes.lineage(id, Default::default()).map(|(id, _)| id);

@@ -1,11 +1,13 @@
 //! Address ranges that overlap.
 
 mod index;
+mod layers;
 mod map;
 
 use std::ops::Range;
 
 pub use index::RangeIndex;
+pub use layers::{Layers, Top};
 pub use map::RangeMap;
 
 pub const EVERYWHERE: Range<u64> = 0..u64::MAX;

@@ -58,7 +58,11 @@ impl Input {
     }
 
     pub fn access(&self) -> Access {
-        self.parts.iter().fold(self.main.access(), |access, part| access.and(part.access()))
+        let folder = fs::metadata(&self.path)
+            .ok()
+            .filter(|_| self.is_directory)
+            .map(|folder| Access::of(&folder));
+        self.parts.iter().map(Mapped::access).chain(folder).fold(self.main.access(), Access::and)
     }
 
     /// The folder that the recording lies in. For a stream, that is the working directory.

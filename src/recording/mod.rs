@@ -83,6 +83,7 @@ impl<'input> Recording<'input> {
                             &sample,
                             Sighting {
                                 life,
+                                tid: self.processes.life(life).pid,
                                 moment,
                                 user_ip: sample.ip.filter(|_| is_user_sample),
                             },
@@ -134,6 +135,7 @@ impl<'input> Recording<'input> {
 #[derive(Clone, Copy)]
 pub struct Sighting {
     pub life: LifeId,
+    pub tid: u32,
     pub moment: Moment,
     /// The sampled address, if it is in user space.
     pub user_ip: Option<u64>,

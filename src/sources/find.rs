@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use rustc_hash::FxHashMap;
 
-use super::Log;
+use super::log::Log;
 use crate::error::{Error, Result};
 use crate::format::perf_map;
 use crate::host::{self, FileId, Mapped};

@@ -1,9 +1,11 @@
 //! Judges whether a dump or map was written by a given process.
 
+use rustc_hash::FxHashSet;
+
 use super::clock::{Clock, Precision};
 use crate::code::Function;
 use crate::listing::{Kind, Listing};
-use crate::recording::{Ground, LifeId, Recording};
+use crate::recording::{Ground, LifeId, Moment, Recording};
 
 /// Processes below this PID on a host are the kernel's and early boot's, so a runtime that
 /// had one ran in a PID namespace.
@@ -37,33 +39,41 @@ impl Fit {
             return Err("it was last written before the process began");
         }
 
-        let is_in_time = |function: &&Function| {
+        let is_in_time = |function: &Function| {
             clock.precision != Precision::Exact
                 || clock.convert(function.time) <= recording.last_time
         };
-        let ground = |function: &Function| processes.ground(id, function.start);
-        let all = &listing.functions;
-        let sampled = all.iter().step_by(all.len() / 256 + 1).chain(all.iter().rev().take(32));
+        // A dump can go on through an exec.
+        let life_at = |time| {
+            processes.life_at(life.pid, Moment { time: clock.convert(time), position: u64::MAX })
+        };
+        let ground = |function: &Function| {
+            let owner = life_at(function.time)
+                .filter(|&later| later > id && clock.precision == Precision::Exact);
+            processes.ground(owner.unwrap_or(id), function.start)
+        };
+        // Every container's dump may be tried on every process, so only a sample is looked at.
+        let all = &listing.functions[..listing.functions.partition_point(is_in_time)];
+        let ends = all.iter().take(16).chain(all.iter().rev().take(32));
+        let sampled = all.iter().step_by(all.len() / 128 + 1).chain(ends);
         let mut fit = Self { life: id, clock, inside: 0, outside: 0 };
-        for function in sampled.filter(is_in_time) {
-            fit.inside += u32::from(ground(function) == Ground::JitMemory);
-            fit.outside += u32::from(ground(function) == Ground::Unknown);
+        for function in sampled {
+            match ground(function) {
+                Ground::JitMemory => fit.inside += 1,
+                Ground::Unknown => fit.outside += 1,
+                Ground::File => {}
+            }
         }
         let has_jit_memory = processes.ancestry(id).any(|life| life.memory.has_jit_memory);
         let has_evidence =
             has_jit_memory || listing.kind == Kind::PerfMap && !life.memory.mappings().is_empty();
         if fit.inside == 0 && fit.outside > 0 && has_evidence && !recording.has_lost_records {
-            if !has_jit_memory || !all.iter().any(|function| ground(function) == Ground::JitMemory)
-            {
-                return Err("none of its functions lies in the process's JIT memory");
-            }
-            fit.inside = 1;
+            return Err("none of its functions lies in the process's JIT memory");
         }
         Ok(fit)
     }
 
-    /// The best of several lives for a source. Of equals, it is the earliest if they share the
-    /// memory by a fork, and otherwise the latest.
+    /// The best of one PID's lives for a source. Of equals, it is the latest with its own JIT memory.
     pub fn best(
         listing: &Listing,
         lives: &[LifeId],
@@ -86,6 +96,13 @@ impl Fit {
     /// How much of the source fits, in quarters.
     pub fn grade(&self) -> u32 {
         (4 * self.inside).div_ceil((self.inside + self.outside).max(1))
+    }
+
+    /// The lives that have JIT memory of their own and are not yet `served`.
+    pub fn needy(recording: &Recording, served: &FxHashSet<LifeId>) -> Vec<LifeId> {
+        let lives = (0..).zip(&recording.processes.lives);
+        let jitting = lives.filter(|(_, life)| life.memory.has_jit_memory && !life.is_injected);
+        jitting.map(|(id, _)| id).filter(|id| !served.contains(id)).collect()
     }
 
     /// The one life, of those that lack such a source, whose memory holds most of its functions.

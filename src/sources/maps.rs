@@ -7,12 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Sources;
 use super::find::{self, Finder, identity, name_of};
 use super::fit::{FIRST_HOST_PID, Fit};
+use super::log::stale;
 use crate::format::perf_map;
+use crate::host;
 use crate::listing::{Kind, Listing};
 use crate::recording::LifeId;
-use crate::report::{Code, Warning};
-use crate::text::shown;
-use crate::{advice, host};
 
 pub fn attach(finder: &Finder, all: &mut Sources) {
     let (recording, processes) = (finder.recording, &finder.recording.processes);
@@ -37,22 +36,16 @@ pub fn attach(finder: &Finder, all: &mut Sources) {
         for pid in [life.pid].into_iter().chain(inner.filter(|&inner| inner != life.pid)) {
             let recorded = PathBuf::from(format!("/tmp/perf-{pid}.map"));
             if has_jit_memory {
-                all.log
-                    .looked_for
-                    .extend(finder.places(&recorded).into_iter().map(|place| (id, place)));
+                all.log.looked(id, finder.places(&recorded));
             }
             for (_, path) in finder
                 .candidates(id, &recorded)
                 .into_iter()
                 .filter(|(file, _)| !taken.contains(file))
             {
-                let judged = finder.read(&path, Kind::PerfMap).and_then(|listing| match Fit::best(&listing, lives, recording) {
-                    Ok(fit) => Ok((fit, listing)),
-                    Err(reason) => {
-                        let (path, process) = (shown(&path), advice::process(recording, id));
-                        let message = format!("{path}: not used for {process}, as it is from another run: {reason}; pass the right map's folder with --jit-dir");
-                        Err(Warning::new(Code::MapStale, message))
-                    }
+                let judged = finder.read(&path, Kind::PerfMap).and_then(|listing| {
+                    let fit = Fit::best(&listing, lives, recording);
+                    Ok((fit.map_err(|reason| stale(&listing, recording, id, reason))?, listing))
                 });
                 match judged {
                     // Many containers share an inner PID, so there the addresses must agree.
@@ -70,16 +63,11 @@ pub fn attach(finder: &Finder, all: &mut Sources) {
         if let Some((fit, listing)) = best {
             taken.insert(listing.file.id());
             served.insert(fit.life);
-            all.add(recording, listing, fit.life, fit.clock, None);
+            all.add(recording, listing, fit, None);
         }
     }
 
-    let is_needy = |id: &LifeId| {
-        processes.life(*id).memory.has_jit_memory
-            && !processes.life(*id).is_injected
-            && !served.contains(id)
-    };
-    let mut needy: Vec<LifeId> = (0..processes.lives.len() as LifeId).filter(is_needy).collect();
+    let mut needy = Fit::needy(recording, &served);
     let mut in_tmp = Vec::new();
     if !needy.is_empty() {
         let _ = find::list(Path::new("/tmp"), 0, &mut in_tmp, &mut all.log);
@@ -102,14 +90,10 @@ pub fn attach(finder: &Finder, all: &mut Sources) {
         all.log.matched_by_address(path, pid, false, fit.life, recording);
         needy.retain(|&life| life != fit.life);
         served.insert(fit.life);
-        all.add(recording, listing, fit.life, fit.clock, None);
+        all.add(recording, listing, fit, None);
     }
 
     for (life, has_jit_memory, warning) in refusals {
-        if has_jit_memory && !served.contains(&life) {
-            all.log.warnings.push((Some(life), warning));
-        } else {
-            all.log.notes.push(warning.message);
-        }
+        all.log.refused(life, warning, has_jit_memory && !served.contains(&life));
     }
 }

@@ -1,16 +1,17 @@
 //! Finds the dumps and maps of a recording's processes, and relates their times to its clock.
 
 mod clock;
-mod dumps;
 mod estimate;
 mod find;
 mod fit;
+mod log;
 mod maps;
+mod marked;
+mod unmarked;
 
 use std::ops::Range;
-use std::path::PathBuf;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use clock::{Clock, Precision};
 
@@ -21,7 +22,8 @@ use crate::listing::{Kind, Listing};
 use crate::options::Options;
 use crate::ranges::RangeIndex;
 use crate::recording::{Ground, LifeId, Moment, Recording};
-use crate::report::{Code, Warning};
+use fit::Fit;
+use log::Log;
 
 pub struct Source {
     pub listing: Listing,
@@ -44,26 +46,17 @@ pub struct Sources {
     pub log: Log,
 }
 
-/// What the search has to tell.
-#[derive(Default)]
-pub struct Log {
-    /// Each with the life that it explains, if any.
-    pub warnings: Vec<(Option<LifeId>, Warning)>,
-    pub notes: Vec<String>,
-    pub looked_for: Vec<(LifeId, PathBuf)>,
-}
-
-impl Log {
-    fn warn(&mut self, life: LifeId, code: Code, message: String) {
-        self.warnings.push((Some(life), Warning::new(code, message)));
-    }
-}
-
 impl Sources {
     pub fn gather(recording: &Recording, options: &Options) -> Result<Self> {
         let mut all = Self::default();
         let finder = find::Finder::new(recording, options, &mut all.log)?;
-        dumps::attach(&finder, &mut all);
+        let mut tried = FxHashSet::default();
+        let mut unmet = marked::attach(&finder, &mut all, &mut tried);
+        unmarked::attach(&finder, &mut all, &mut tried, &mut unmet);
+        for (marker, refusal) in unmet {
+            let missing = || log::missing(&finder.places(&marker.path), recording, marker.life);
+            all.log.warnings.push((marker.life, refusal.unwrap_or_else(missing)));
+        }
         maps::attach(&finder, &mut all);
 
         for (number, source) in all.sources.iter_mut().enumerate() {
@@ -93,8 +86,7 @@ impl Sources {
         &mut self,
         recording: &Recording,
         listing: Listing,
-        life: LifeId,
-        clock: Clock,
+        Fit { life, clock, .. }: Fit,
         marked_at: Option<u64>,
     ) {
         let pid = recording.processes.life(life).pid;
@@ -147,6 +139,16 @@ impl Sources {
 }
 
 impl Source {
+    /// Its own life, and any later ones of that PID in which it was still being written.
+    pub fn lives<'a>(&'a self, recording: &'a Recording) -> impl Iterator<Item = LifeId> + 'a {
+        let end = (self.clock.precision == Precision::Exact)
+            .then(|| self.clock.convert(self.listing.last_time));
+        let is_written_in =
+            move |id: LifeId| recording.processes.life(id).born.map(|born| born.time) < end;
+        let lives = recording.processes.lives_of(self.pid).iter().copied();
+        lives.filter(move |&id| id == self.life || id > self.life && is_written_in(id))
+    }
+
     /// The life that a record belongs to, and its time on the recording's clock.
     /// `None` if it is from before any process with that PID.
     pub fn place(

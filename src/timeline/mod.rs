@@ -4,6 +4,8 @@ mod place;
 mod resolve;
 mod usage;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -12,7 +14,7 @@ pub use usage::{Patch, Tally, Usage};
 
 use crate::code::FunctionId;
 use crate::listing::Kind;
-use crate::ranges::RangeIndex;
+use crate::ranges::{Layers, RangeIndex};
 use crate::recording::{LifeId, Recording};
 use crate::sources::{Precision, Sources};
 
@@ -49,7 +51,7 @@ struct Code {
     /// Of placements.
     timed: RangeIndex,
     /// Of the functions of dumps, and then of maps, that have no times.
-    untimed: [RangeIndex; 2],
+    untimed: [Layers; 2],
 }
 
 pub struct Timeline {
@@ -82,9 +84,7 @@ impl Timeline {
                 placements[id as usize].start
                     ..placements[id as usize].start + u64::from(placements[id as usize].size)
             };
-            let untimed = |ids: Vec<u32>| {
-                RangeIndex::new(ids.iter().map(|&id| (id, sources.functions[id as usize].range())))
-            };
+            let untimed = |ids| Layers::new(ids, |id| sources.functions[id as usize].range(), |id| look(sources, id));
             (
                 life,
                 Code {
@@ -99,4 +99,15 @@ impl Timeline {
         }
         Self { placements, code }
     }
+}
+
+/// A hash of all that perf would show of a function: for a map's entry, just its name.
+fn look(sources: &Sources, id: FunctionId) -> u64 {
+    let function = &sources.functions[id as usize];
+    let (listing, mut hasher) = (sources.listing(function), DefaultHasher::new());
+    listing.name(function).hash(&mut hasher);
+    if listing.kind != Kind::PerfMap {
+        (function.start, function.size, listing.code(function)).hash(&mut hasher);
+    }
+    hasher.finish()
 }

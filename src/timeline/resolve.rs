@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Code, Content, Placement, Timeline};
 use crate::code::FunctionId;
 use crate::limits;
-use crate::ranges::{EVERYWHERE, RangeIndex, intersection};
+use crate::ranges::{EVERYWHERE, Top, intersection};
 use crate::recording::{Backing, Ground, LifeId, Mapping, Moment, Recording};
 use crate::sources::{Precision, Sources};
 
@@ -133,9 +133,12 @@ impl<'run> Resolver<'run> {
         // A file that is mapped over code ends it. An anonymous mapping is the kernel telling of
         // the same memory again, which only makes perf forget.
         if let Some(id) = near.holder.filter(|&id| !is_after(near.file, id)) {
+            // Once the main thread has exited, a mapping reaches the others only under their own ids.
+            let exited = self.recording.processes.life(life).exited;
+            let is_hidden = is_after(near.mapping, id) || exited.is_some_and(|exited| exited < self.placement(id).time);
             return match self.placement(id).content {
                 Content::Function(function) => {
-                    (self.named(function, id, address), is_after(near.mapping, id))
+                    (self.named(function, id, address), is_hidden)
                 }
                 Content::InDoubt(function) => {
                     (Finding::Ambiguous(function, Doubt::CoarseTime), false)
@@ -153,12 +156,15 @@ impl<'run> Resolver<'run> {
             .filter(|_| near.holder.is_none()))
         .or_else(|| self.early(address, near, is_in_file))
         .or_else(|| self.untimed(life, address, is_in_file, cell));
-        match (found, near.mapping) {
-            (Some(finding), _) => (finding, matches!(finding, Finding::Named(..))),
-            (None, Some(mapping)) if mapping.is_jit_memory() => (Finding::Unreported, false),
-            (None, Some(_)) => (Finding::NotJit, false),
-            (None, None) => (Finding::NotJit, self.was_code_before_exec(life, address, cell)),
+        if let Some(finding) = found {
+            return (finding, matches!(finding, Finding::Named(..)));
         }
+        let is_jit_memory = near.mapping.is_some_and(Mapping::is_jit_memory);
+        let born = self.recording.processes.life(life).born;
+        let is_inherited = near.mapping.is_none_or(|mapping| Some(mapping.moment) < born);
+        let needs_blank =
+            is_inherited && !is_in_file && self.was_anothers_code(life, address, cell);
+        (if is_jit_memory { Finding::Unreported } else { Finding::NotJit }, needs_blank)
     }
 
     fn named(&self, function: FunctionId, placement: u32, address: u64) -> Finding {
@@ -228,70 +234,26 @@ impl<'run> Resolver<'run> {
         let mut search = |layer: usize| {
             processes.lineage(life, Moment::default()).filter_map(|(id, _)| self.code(id)).find_map(
                 |code| {
-                    let held = code.untimed[layer].around(address, |_| true);
-                    *cell = intersection(cell, &held.cell);
-                    held.before.map(|last| {
-                        (last, self.is_contested(&code.untimed[layer], last, address, layer == 1))
-                    })
-                },
-            )
-        };
-        // V8 reports builtins that lie in its binary, but a library can also replace freed code.
-        if is_in_file && processes.ground(life, address) == Ground::JitMemory {
-            return None;
-        }
-        match search(0) {
-            Some((function, true)) => Some(Finding::Ambiguous(function, Doubt::NoTimes)),
-            Some((function, false)) => Some(Finding::Named(function, None)),
-            None if is_in_file => None,
-            None => search(1).map(|(entry, is_contested)| {
-                Finding::Named(entry, is_contested.then_some(Doubt::MapOverlap))
+                    let (top, extent) = code.untimed[layer].at(address);
+                *cell = intersection(cell, &extent);
+                top.map(|Top { id, is_contested }| (id, is_contested))
             }),
         }
     }
 
-    /// Whether `address` also had a holder that would show differently from the `last` one.
-    fn is_contested(
-        &self,
-        index: &RangeIndex,
-        last: FunctionId,
-        address: u64,
-        by_name_only: bool,
-    ) -> bool {
-        let look = |id: FunctionId| {
-            let function = &self.sources.functions[id as usize];
-            let listing = self.sources.listing(function);
-            (
-                listing.name(function),
-                (!by_name_only).then(|| (function.start, listing.code(function))),
-            )
-        };
-        let earlier = std::iter::successors(Some(last), |&later| {
-            index.around(address, |id| id < later).before
-        });
-        // Past a handful of equal entries, one that differs is not worth a search without bound.
-        earlier.skip(1).take(16).any(|id| look(id) != look(last))
-    }
-
-    /// perf keeps the mappings of a process through exec, so old names must be blanked out.
-    fn was_code_before_exec(&self, life: LifeId, address: u64, cell: &mut Range<u64>) -> bool {
+    /// perf keeps a process's mappings through exec, and copies them at a fork even if they are of
+    /// code that the parent reported only later. Either can leave a name that must be blanked out.
+    fn was_anothers_code(&self, life: LifeId, address: u64, cell: &mut Range<u64>) -> bool {
         let earlier = |&id: &LifeId| {
-            self.recording.processes.life(id).parent.or(self
-                .recording
-                .processes
-                .life(id)
-                .before_exec)
+            let life = self.recording.processes.life(id);
+            life.parent.or(life.before_exec)
         };
-        let before_exec =
-            self.recording.processes.life(self.recording.processes.family(life)).before_exec;
-        let lives = std::iter::successors(before_exec, earlier).take(limits::ANCESTORS);
-        lives
-            .filter_map(|id| self.code(id))
-            .flat_map(|code| code.untimed.iter().chain([&code.timed]))
-            .any(|index| {
-                let held = index.around(address, |_| true);
-                *cell = intersection(cell, &held.cell);
-                held.before.is_some()
-            })
+        let lives = std::iter::successors(earlier(&life), earlier).take(limits::ANCESTORS);
+        lives.filter_map(|id| self.code(id)).any(|code| {
+            let held = code.timed.around(address, |_| true);
+            let [dumped, mapped] = code.untimed.each_ref().map(|layers| layers.at(address));
+            *cell = [&held.cell, &dumped.1, &mapped.1].into_iter().fold(cell.clone(), |all, one| intersection(&all, one));
+            held.before.is_some() || dumped.0.is_some() || mapped.0.is_some()
+        })
     }
 }

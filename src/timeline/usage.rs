@@ -22,6 +22,8 @@ pub struct Patch {
     pub before: u64,
     pub time: u64,
     pub life: LifeId,
+    /// A thread that is alive then.
+    pub tid: u32,
     /// Part or all of the function.
     pub range: Range<u64>,
     /// `None` blanks the range out.
@@ -130,10 +132,10 @@ impl Pass<'_> {
         &self,
         batch: &mut Batch,
         sample: &Sample,
-        Sighting { life, moment, user_ip }: Sighting,
-    ) {
+        seen: Sighting) {
+        let Sighting { life, moment, user_ip, .. } = seen;
         if let Some(ip) = user_ip {
-            let finding = self.settle(batch, life, ip, moment).finding;
+            let finding = self.settle(batch, ip, seen).finding;
             self.count(&mut batch.tally, life, ip, finding);
         }
         if self.seen.is_empty() {
@@ -150,7 +152,7 @@ impl Pass<'_> {
             let slot = spread(address ^ u64::from(life) << 48, SETTLED_BITS);
             let [known, known_life, from, until] = batch.settled[slot];
             if known != address || known_life != u64::from(life) || now <= from || now >= until {
-                let found = self.settle(batch, life, address, moment);
+                let found = self.settle(batch, address, seen);
                 // An earlier sample, later in the file, must still move the patch forward.
                 let from = if found.needs_patch { now } else { tick(found.during.start) };
                 batch.settled[slot] = [address, life.into(), from, tick(found.during.end)];
@@ -158,7 +160,8 @@ impl Pass<'_> {
         });
     }
 
-    fn settle(&self, batch: &mut Batch, life: LifeId, address: u64, moment: Moment) -> Resolution {
+    fn settle(&self, batch: &mut Batch, address: u64, seen: Sighting) -> Resolution {
+        let Sighting { life, tid, moment, .. } = seen;
         let found = self.resolver.resolve(life, address, moment);
         let function =
             if let Finding::Named(function, _) = found.finding { Some(function) } else { None };
@@ -171,8 +174,7 @@ impl Pass<'_> {
             let patch = Patch {
                 before: moment.position,
                 time: moment.time,
-                life,
-                range: found.cell.clone(),
+                life, tid, range: found.cell.clone(),
                 function,
             };
             batch.add_patch((life, found.cell.start, found.during.start), patch);
@@ -231,7 +233,7 @@ impl Pass<'_> {
                 );
                 while address < mapping.range.end {
                     let Some(left) = budget.checked_sub(1) else { return false };
-                    (address, budget) = (self.settle(batch, id, address, after).cell.end, left);
+                    (address, budget) = (self.settle(batch, address, Sighting { life: id, tid: life.pid, moment: after, user_ip: None }).cell.end, left);
                 }
             }
         }
