@@ -84,7 +84,13 @@ impl Timeline {
                 placements[id as usize].start
                     ..placements[id as usize].start + u64::from(placements[id as usize].size)
             };
-            let untimed = |ids| Layers::new(ids, |id| sources.functions[id as usize].range(), |id| look(sources, id));
+            let untimed = |ids| {
+                Layers::new(
+                    ids,
+                    |id| sources.functions[id as usize].range(),
+                    |id| look(sources, id),
+                )
+            };
             (
                 life,
                 Code {

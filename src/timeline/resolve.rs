@@ -135,11 +135,10 @@ impl<'run> Resolver<'run> {
         if let Some(id) = near.holder.filter(|&id| !is_after(near.file, id)) {
             // Once the main thread has exited, a mapping reaches the others only under their own ids.
             let exited = self.recording.processes.life(life).exited;
-            let is_hidden = is_after(near.mapping, id) || exited.is_some_and(|exited| exited < self.placement(id).time);
+            let is_hidden = is_after(near.mapping, id)
+                || exited.is_some_and(|exited| exited < self.placement(id).time);
             return match self.placement(id).content {
-                Content::Function(function) => {
-                    (self.named(function, id, address), is_hidden)
-                }
+                Content::Function(function) => (self.named(function, id, address), is_hidden),
                 Content::InDoubt(function) => {
                     (Finding::Ambiguous(function, Doubt::CoarseTime), false)
                 }
@@ -231,13 +230,24 @@ impl<'run> Resolver<'run> {
         cell: &mut Range<u64>,
     ) -> Option<Finding> {
         let processes = &self.recording.processes;
+        // V8 reports builtins that lie in its binary, but a library can also replace freed code.
+        if is_in_file && processes.ground(life, address) == Ground::JitMemory {
+            return None;
+        }
         let mut search = |layer: usize| {
-            processes.lineage(life, Moment::default()).filter_map(|(id, _)| self.code(id)).find_map(
-                |code| {
-                    let (top, extent) = code.untimed[layer].at(address);
+            let lineage = processes.lineage(life, Moment::default());
+            lineage.filter_map(|(id, _)| self.code(id)).find_map(|code| {
+                let (top, extent) = code.untimed[layer].at(address);
                 *cell = intersection(cell, &extent);
-                top.map(|Top { id, is_contested }| (id, is_contested))
-            }),
+                top
+            })
+        };
+        match search(0) {
+            Some(Top { id, is_contested: true }) => Some(Finding::Ambiguous(id, Doubt::NoTimes)),
+            Some(Top { id, .. }) => Some(Finding::Named(id, None)),
+            None if is_in_file => None,
+            None => search(1)
+                .map(|top| Finding::Named(top.id, top.is_contested.then_some(Doubt::MapOverlap))),
         }
     }
 
@@ -252,7 +262,9 @@ impl<'run> Resolver<'run> {
         lives.filter_map(|id| self.code(id)).any(|code| {
             let held = code.timed.around(address, |_| true);
             let [dumped, mapped] = code.untimed.each_ref().map(|layers| layers.at(address));
-            *cell = [&held.cell, &dumped.1, &mapped.1].into_iter().fold(cell.clone(), |all, one| intersection(&all, one));
+            *cell = [&held.cell, &dumped.1, &mapped.1]
+                .into_iter()
+                .fold(cell.clone(), |all, one| intersection(&all, one));
             held.before.is_some() || dumped.0.is_some() || mapped.0.is_some()
         })
     }

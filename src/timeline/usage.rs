@@ -128,11 +128,7 @@ fn spread(value: u64, bits: u32) -> usize {
 }
 
 impl Pass<'_> {
-    fn visit(
-        &self,
-        batch: &mut Batch,
-        sample: &Sample,
-        seen: Sighting) {
+    fn visit(&self, batch: &mut Batch, sample: &Sample, seen: Sighting) {
         let Sighting { life, moment, user_ip, .. } = seen;
         if let Some(ip) = user_ip {
             let finding = self.settle(batch, ip, seen).finding;
@@ -174,7 +170,9 @@ impl Pass<'_> {
             let patch = Patch {
                 before: moment.position,
                 time: moment.time,
-                life, tid, range: found.cell.clone(),
+                life,
+                tid,
+                range: found.cell.clone(),
                 function,
             };
             batch.add_patch((life, found.cell.start, found.during.start), patch);
@@ -233,7 +231,16 @@ impl Pass<'_> {
                 );
                 while address < mapping.range.end {
                     let Some(left) = budget.checked_sub(1) else { return false };
-                    (address, budget) = (self.settle(batch, address, Sighting { life: id, tid: life.pid, moment: after, user_ip: None }).cell.end, left);
+                    (address, budget) = (
+                        self.settle(
+                            batch,
+                            address,
+                            Sighting { life: id, tid: life.pid, moment: after, user_ip: None },
+                        )
+                        .cell
+                        .end,
+                        left,
+                    );
                 }
             }
         }
