@@ -101,6 +101,14 @@ fn bad_usage_gives_2_and_writes_nothing() {
 }
 
 #[test]
+fn a_file_without_its_flag_gets_a_hint() {
+    for arguments in [&["perf.data"][..], &["-i", "perf.data", "out"]] {
+        assert!(sound().run(arguments).exits(2).stderr.contains("give the recording with -i"));
+    }
+    assert!(sound().run(&["inspcet"]).exits(2).stderr.contains("'inspect'"));
+}
+
+#[test]
 fn json_holds_the_verdict() {
     let scratch = sound();
     let report = scratch.run(&["--json", "-"]).success().json();

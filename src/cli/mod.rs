@@ -14,6 +14,7 @@ mod summary;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use crate::host::signals;
@@ -24,7 +25,7 @@ const BAD_USAGE: u8 = 2;
 const NOT_STRICTLY_SOUND: u8 = 3;
 
 pub fn main() -> ExitCode {
-    let outcome = Arguments::try_parse().map_err(anyhow::Error::from).and_then(run);
+    let outcome = Arguments::try_parse().map_err(explain_stray_word).and_then(run);
     ExitCode::from(outcome.unwrap_or_else(|error| match error.downcast_ref::<clap::Error>() {
         Some(usage) if usage.use_stderr() => {
             // It quotes the arguments, so it is escaped like any other message.
@@ -59,8 +60,20 @@ fn run(arguments: Arguments) -> anyhow::Result<u8> {
     }
 }
 
+/// clap takes any word without a flag for a subcommand, but it is more likely a file.
+fn explain_stray_word(error: clap::Error) -> anyhow::Error {
+    let word = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
+    let is_typo = error.get(ContextKind::SuggestedSubcommand).is_some();
+    match word.filter(|word| !is_typo && Arguments::command().find_subcommand(word).is_none()) {
+        Some(word) => bad_usage(&format!(
+            "'{word}' is no command; give the recording with -i and the output with -o"
+        )),
+        None => error.into(),
+    }
+}
+
 fn bad_usage(message: &str) -> anyhow::Error {
-    Arguments::command().error(clap::error::ErrorKind::ArgumentConflict, message).into()
+    Arguments::command().error(ErrorKind::ArgumentConflict, message).into()
 }
 
 fn status(is_strict: bool, has_faults: bool) -> u8 {

@@ -46,11 +46,11 @@ fn draw(state: &Mutex<State>, outlasts: impl Fn(Duration) -> bool) {
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> "));
     loop {
         let (phase, done, total) = *state.lock().unwrap_or_else(PoisonError::into_inner);
+        bar.set_message(phase);
         bar.update(|bar| {
             bar.set_len(total.max(1));
             bar.set_pos(done);
         });
-        bar.set_message(phase);
         if !outlasts(REDRAW) {
             return bar.finish_and_clear();
         }
