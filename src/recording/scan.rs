@@ -27,6 +27,18 @@ struct Scan<'events> {
 }
 
 pub fn scan(input: &Input) -> Result<Recording<'_>> {
+    let recording = scan_until(input, |_| usize::MAX)?;
+    if recording.compression.is_none() || recording.losses.is_empty() {
+        return Ok(recording);
+    }
+    // What a damaged compressed record held before the damage was noted, but will not be kept.
+    let mut ends = vec![0; input.files().count()];
+    recording.spans.iter().for_each(|span| ends[span.part] = span.bytes.end);
+    let Recording { losses, .. } = recording;
+    Ok(Recording { losses, ..scan_until(input, |part| ends[part])? })
+}
+
+fn scan_until(input: &Input, end_of_part: impl Fn(usize) -> usize) -> Result<Recording<'_>> {
     let header = Header::parse(&input.main).map_err(|damage| refusal(&input.main, damage))?;
     let events = Events::new(&header.events, header.endian);
     let mut scan = Scan {
@@ -44,6 +56,7 @@ pub fn scan(input: &Input) -> Result<Recording<'_>> {
     let (mut spans, mut losses, mut compression) = (Vec::<Span>::new(), Vec::new(), None);
     for (part, file) in input.files().enumerate() {
         let bytes = if part == 0 { header.data.clone() } else { 0..file.len() };
+        let bytes = bytes.start..bytes.end.min(end_of_part(part)).max(bytes.start);
         // Positions start at 1 and skip between parts, so that a part's end is no record's.
         let position = spans.last().map_or(1, |span| span.positions.end + 8);
         let mut span = Span {

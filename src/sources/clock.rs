@@ -60,7 +60,7 @@ impl Clock {
 
         if first >= EARLIEST_WALL_TIME && !listing.has_counter_times {
             return match recording.header.wall_clock_lead() {
-                _ if recorded == Some(CLOCK_REALTIME) => Some(Self::SAME).filter(fits),
+                _ if has_wall_clock(recording) => Some(Self::SAME).filter(fits),
                 Some(lead) => Some(Self { to: -lead, ..Self::SAME }).filter(fits),
                 None => Some(estimated),
             };
@@ -101,4 +101,8 @@ pub(super) fn first_time(listing: &Listing) -> u64 {
         .find(|&time| time != 0)
         .unwrap_or(listing.last_time);
     opening_time(listing, first).map_or(first, |header| header.min(first))
+}
+
+pub(super) fn has_wall_clock(recording: &Recording) -> bool {
+    recording.events.clock == Some(CLOCK_REALTIME)
 }

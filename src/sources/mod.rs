@@ -1,5 +1,6 @@
 //! Finds the dumps and maps of a recording's processes, and relates their times to its clock.
 
+mod bounds;
 mod clock;
 mod estimate;
 mod find;
