@@ -119,12 +119,13 @@ pub fn looks_like_thumb(start: u64, code: &[u8], endian: Endian) -> bool {
     if !start.is_multiple_of(4) {
         return true;
     }
-    let words = || code.chunks_exact(4).take(32).filter(|word| *word != [0; 4]);
-    let unconditional =
-        |top_byte: usize| words().filter(|word| word[top_byte] >> 4 == ALWAYS).count();
     // Big-endian ARM has kept its instructions little-endian since version 6.
-    let as_arm = unconditional(3).max(if endian == Endian::Big { unconditional(0) } else { 0 });
-    code.len() == 2 || as_arm * 3 < words().count()
+    let is_arm_like =
+        |word: &&[u8]| word[3] >> 4 == ALWAYS || (endian == Endian::Big && word[0] >> 4 == ALWAYS);
+    let words = || code.chunks_exact(4).take(32).filter(|word| *word != [0; 4]);
+    // The first word is surely an instruction, so it votes twice.
+    let votes = || words().take(1).chain(words());
+    code.len() == 2 || votes().filter(is_arm_like).count() * 2 < votes().count()
 }
 
 #[cfg(test)]

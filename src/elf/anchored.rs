@@ -26,6 +26,9 @@ const MOST_MEMBERS: usize = 8192;
 const WINDOW_SPACE: u64 = 1 << 60;
 /// libunwind reads whole aligned words.
 const WORD: u64 = 8;
+/// libunwind trusts a frame pointer only if it can read this far from the instruction's address.
+/// It reads at the offset that the mapping states, so the file must be that long. Any bytes will do.
+const READ_AHEAD: u64 = 2 * WORD;
 
 pub(super) fn lay_out<'a>(
     target: Target,
@@ -42,18 +45,23 @@ pub(super) fn lay_out<'a>(
     let mut file = Builder::new(target, 1 + members.len());
     file.add_note(false);
     // perf turns a symbol's address into an offset by the first segment that holds it, and an
-    // offset into an address by the section named .text. These two exist only to give it BASE.
-    file.add_segment(builder::load(0, BASE, 0, span));
-    let name = file.name(".text");
-    let first_section = file.add_header(builder::functions(name, true, 0, BASE, 0)) + 1;
+    // offset into an address by the first section named .text. These two exist only to give it BASE.
+    file.add_segment(builder::load(true, 0, BASE, 0, span));
+    let [code_name, no_code_name] = [true, false].map(|it| file.name(builder::section_name(it)));
+    let first_section = file.add_header(builder::functions(code_name, true, 0, BASE, 0)) + 1;
 
-    let (code_name, no_code_name) = (file.name(".text.jit"), file.name(".nocode"));
     for member in members {
         let (offset, address, size) = (file.end(), BASE + member.offset, member.size.into());
         let name = if member.code.is_some() { code_name } else { no_code_name };
         file.add_header(builder::functions(name, member.code.is_some(), offset, address, size));
         let code = member.code.unwrap_or_default();
-        file.add_segment(builder::load(offset, address, code.len() as u64, size));
+        file.add_segment(builder::load(
+            member.code.is_some(),
+            offset,
+            address,
+            code.len() as u64,
+            size,
+        ));
         file.add_code(offset, code);
     }
 
@@ -73,7 +81,16 @@ pub(super) fn lay_out<'a>(
         let (frames, _) = write_frames(target, Flavour::Debug, members, BASE);
         file.add_section(".debug_frame", builder::data(target.address_size().into()), &frames);
     }
-    Ok((file, Placed { base: BASE, first_section, has_section_each: true, window }))
+    Ok((
+        file,
+        Placed {
+            base: BASE,
+            first_section,
+            is_spread: true,
+            least_size: span + READ_AHEAD,
+            window,
+        },
+    ))
 }
 
 /// Adds what libunwind reads: a search table, and after it frames that hold run-time addresses.

@@ -182,6 +182,10 @@ pub fn data(alignment: u64) -> SectionHeader {
     }
 }
 
+pub fn section_name(has_code: bool) -> &'static str {
+    if has_code { ".text" } else { ".nocode" }
+}
+
 /// The header of a section of functions, whose bytes are in the file if it `has_code`.
 pub fn functions(
     sh_name: u32,
@@ -190,8 +194,11 @@ pub fn functions(
     sh_addr: u64,
     sh_size: u64,
 ) -> SectionHeader {
-    let sh_type = if has_code { elf::SHT_PROGBITS } else { elf::SHT_NOBITS };
-    let sh_flags = elf::SHF_ALLOC | elf::SHF_EXECINSTR;
+    let (sh_type, sh_flags) = if has_code {
+        (elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR)
+    } else {
+        (elf::SHT_NOBITS, elf::SHF_ALLOC)
+    };
     SectionHeader { sh_name, sh_type, sh_flags, sh_addr, sh_offset, sh_size, ..data(1) }
 }
 
@@ -210,11 +217,14 @@ pub fn segment(p_type: elf::ProgramType, p_offset: u64, address: u64, size: u64)
     }
 }
 
-/// An executable segment, of which only the first `p_filesz` bytes are in the file.
-pub fn load(p_offset: u64, address: u64, p_filesz: u64, size: u64) -> ProgramHeader {
-    ProgramHeader {
-        p_flags: elf::PF_R | elf::PF_X,
-        p_filesz,
-        ..segment(elf::PT_LOAD, p_offset, address, size)
-    }
+/// A segment of functions, of which only the first `p_filesz` bytes are in the file.
+pub fn load(
+    has_code: bool,
+    p_offset: u64,
+    address: u64,
+    p_filesz: u64,
+    size: u64,
+) -> ProgramHeader {
+    let p_flags = if has_code { elf::PF_R | elf::PF_X } else { elf::PF_R };
+    ProgramHeader { p_flags, p_filesz, ..segment(elf::PT_LOAD, p_offset, address, size) }
 }

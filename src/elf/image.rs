@@ -1,6 +1,6 @@
 //! A finished ELF file, with its build id.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 
 use super::builder::{BUILD_ID_LEN, Parts};
 use super::{Layout, Member, Window, anchored, lines, machine, plain, symbols};
@@ -8,11 +8,13 @@ use crate::target::Target;
 
 /// Up to this size, copying a file into one buffer is cheaper than hashing and writing its parts.
 const SMALL_FILE_BYTES: u64 = 256 << 10;
+/// More zeros than this at the end of a file are left as a hole.
+const MOST_WRITTEN_PADDING: u64 = 4096;
 /// BLAKE3 is fast only on long runs of bytes.
-const HASH_BUFFER_BYTES: usize = 128 << 10;
+const HASH_BUFFER_BYTES: u64 = 128 << 10;
 
 pub struct Image<'a> {
-    /// A hash of the whole file, with zeros in its own place.
+    /// A hash of the file up to its padding, with zeros in its own place.
     pub build_id: [u8; BUILD_ID_LEN],
     pub window: Option<Window>,
     contents: Contents<'a>,
@@ -20,7 +22,7 @@ pub struct Image<'a> {
 
 enum Contents<'a> {
     Whole(Vec<u8>),
-    Parts(Parts<'a>),
+    Parts { parts: Parts<'a>, padding: u64 },
 }
 
 impl<'a> Image<'a> {
@@ -45,28 +47,38 @@ impl<'a> Image<'a> {
 
         let id_range = parts.head.len() - BUILD_ID_LEN..parts.head.len();
         let (size, mut build_id) = (parts.tail_offset + parts.tail.len() as u64, [0; BUILD_ID_LEN]);
-        let contents = if size <= SMALL_FILE_BYTES {
-            let mut whole = Vec::with_capacity(size as usize);
+        let padding = placed.least_size.saturating_sub(size);
+        let contents = if size <= SMALL_FILE_BYTES && padding <= MOST_WRITTEN_PADDING {
+            let mut whole = Vec::with_capacity((size + padding) as usize);
             write_parts(&parts, &mut whole)?;
             build_id.copy_from_slice(&blake3::hash(&whole).as_bytes()[..BUILD_ID_LEN]);
             whole[id_range].copy_from_slice(&build_id);
+            whole.resize((size + padding) as usize, 0);
             Contents::Whole(whole)
         } else {
-            let mut hasher = BufWriter::with_capacity(HASH_BUFFER_BYTES, blake3::Hasher::new());
+            let mut hasher = BufWriter::with_capacity(
+                size.min(HASH_BUFFER_BYTES) as usize,
+                blake3::Hasher::new(),
+            );
             write_parts(&parts, &mut hasher)?;
             hasher.flush()?;
             build_id.copy_from_slice(&hasher.get_ref().finalize().as_bytes()[..BUILD_ID_LEN]);
             parts.head[id_range].copy_from_slice(&build_id);
-            Contents::Parts(parts)
+            Contents::Parts { parts, padding }
         };
         Ok(Self { build_id, window: placed.window, contents })
     }
 
     /// Writes the file. A large one comes in many small pieces, so `out` should have a buffer.
-    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_to(&self, out: &mut (impl Write + Seek)) -> io::Result<()> {
         match &self.contents {
             Contents::Whole(bytes) => out.write_all(bytes),
-            Contents::Parts(parts) => write_parts(parts, out),
+            Contents::Parts { parts, padding: 0 } => write_parts(parts, out),
+            Contents::Parts { parts, padding } => {
+                write_parts(parts, out)?;
+                out.seek(SeekFrom::Current(*padding as i64 - 1))?;
+                out.write_all(&[0])
+            }
         }
     }
 
@@ -74,7 +86,7 @@ impl<'a> Image<'a> {
     pub fn as_bytes(&self) -> Option<&[u8]> {
         match &self.contents {
             Contents::Whole(bytes) => Some(bytes),
-            Contents::Parts(_) => None,
+            Contents::Parts { .. } => None,
         }
     }
 }

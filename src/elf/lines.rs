@@ -78,9 +78,14 @@ fn line_program(encoding: Encoding, members: &[Member], base: u64) -> LineProgra
         program.add_file(LineString::String(name.to_vec()), program.default_directory(), None)
     };
     let mut files: Vec<FileId> = Vec::new();
+    let mut previous_names: &[Vec<u8>] = &[];
     for Member { offset, size, lines, .. } in members {
-        files.clear();
-        files.extend(lines.files.iter().map(|name| add_file(&mut program, name)));
+        // Neighbours nearly always come from the same files.
+        if lines.files != previous_names {
+            files.clear();
+            files.extend(lines.files.iter().map(|name| add_file(&mut program, name)));
+            previous_names = &lines.files;
+        }
         let starts_with_row = lines.rows.first().is_some_and(|row| row.offset == 0);
         let only_file = (files.len() == 1 && !lines.rows.is_empty()).then_some(0);
         let prologue = (!starts_with_row).then_some(Row { offset: 0, file: only_file, line: 0 });

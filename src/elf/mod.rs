@@ -64,7 +64,9 @@ struct Placed {
     /// A member's address in the file is its offset plus this.
     base: u64,
     first_section: u32,
-    /// Whether the members lie in consecutive sections, and not all in the first.
-    has_section_each: bool,
+    /// Whether the members lie as they did at run time, each in a section of its own.
+    is_spread: bool,
+    /// Zeros follow the section headers up to this size.
+    least_size: u64,
     window: Option<Window>,
 }

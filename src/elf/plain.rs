@@ -50,14 +50,14 @@ pub(super) fn lay_out<'a>(
             file.add_code(member.offset, code);
         }
     }
-    let name = file.name(if has_code { ".text" } else { ".nocode" });
+    let name = file.name(builder::section_name(has_code));
     let first_section =
         file.add_header(builder::functions(name, has_code, start, start, end - start));
     if has_frames {
         add_frames(&mut file, members);
     }
-    file.add_segment(builder::load(0, 0, file.end(), file.end().max(end)));
-    Ok((file, Placed { base: 0, first_section, has_section_each: false, window: None }))
+    file.add_segment(builder::load(has_code, 0, 0, file.end(), file.end().max(end)));
+    Ok((file, Placed { base: 0, first_section, is_spread: false, least_size: 0, window: None }))
 }
 
 fn add_frames(file: &mut Builder, members: &[Member]) {
