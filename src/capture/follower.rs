@@ -1,18 +1,17 @@
 //! Follows one process: pairs each new entry of its map with the code that it describes.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use super::dump::{self, Dump, DumpFolder};
+use super::queue::{Entry, Queue};
 use super::tail::Tail;
 use crate::error::{Error, Result};
 use crate::format::perf_map;
 use crate::host::{self, Birth};
 use crate::limits::{CODE_BYTES, NAME_BYTES};
-use crate::ranges::RangeMap;
 use crate::report::{Code, Warning};
 use crate::target::Target;
 use crate::text::{counted, printable, shown};
@@ -21,44 +20,6 @@ use crate::text::{counted, printable, shown};
 const ROUND_BYTES: u64 = 1 << 20;
 /// A larger entry describes a whole region rather than a function, and keeps only its name.
 const COPIED_BYTES: u64 = 64 << 20;
-
-struct Entry {
-    time: u64,
-    start: u64,
-    size: u64,
-    name: Vec<u8>,
-    /// Whether a later entry has taken any of its addresses.
-    is_replaced: bool,
-}
-
-/// Entries that are read but not yet written.
-struct Queue {
-    entries: VecDeque<Entry>,
-    /// The number of the latest entry at each address.
-    latest: RangeMap<u64>,
-    first_number: u64,
-}
-
-impl Queue {
-    fn push(&mut self, entry: Entry) {
-        let number = self.first_number + self.entries.len() as u64;
-        self.latest.insert(entry.start..entry.start + entry.size, number, |_, older| {
-            if let Some(index) = older.checked_sub(self.first_number) {
-                self.entries[index as usize].is_replaced = true;
-            }
-        });
-        self.entries.push_back(entry);
-    }
-
-    fn pop(&mut self) -> Option<Entry> {
-        let entry = self.entries.pop_front()?;
-        self.first_number += 1;
-        if self.entries.is_empty() {
-            self.latest = RangeMap::new();
-        }
-        Some(entry)
-    }
-}
 
 pub struct Follower<'run> {
     map: PathBuf,
@@ -85,7 +46,7 @@ impl<'run> Follower<'run> {
             without_code: 0,
             pid,
             birth: Birth::of(pid),
-            queue: Queue { entries: VecDeque::new(), latest: RangeMap::new(), first_number: 0 },
+            queue: Queue::new(),
             dump: None,
             bad_lines: 0,
             first_bad_line: String::new(),
@@ -189,7 +150,8 @@ impl<'run> Follower<'run> {
             None => self.start_dump(dumps)?,
         };
         for (code, entry) in codes.into_iter().zip(std::iter::from_fn(|| self.queue.pop())) {
-            let code = code.filter(|_| !entry.is_replaced).unwrap_or_default();
+            let mut code = code.filter(|_| !entry.is_replaced).unwrap_or_default();
+            code.truncate(entry.size as usize);
             dump.add(entry.time, entry.start, entry.size, &entry.name, &code);
             self.functions += 1;
             self.without_code += u64::from(code.is_empty());

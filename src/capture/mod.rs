@@ -4,6 +4,7 @@ mod dump;
 mod family;
 mod follower;
 mod maps;
+mod queue;
 mod tail;
 
 use std::ffi::OsString;

@@ -88,7 +88,7 @@ fn functions_that_are_gone_keep_their_names_and_are_counted() {
     let dump = subject.dump(&scratch);
     subject.tell("fill 0 40 c3").tell(
         "append 70000000 20 replaced|1000 20 unmapped|70001000 20 zeroed|\
-         no entry|ffffffffffffffff 20 wraps|70000000 10000000000 terabyte|70000010 20 kept|",
+         no entry|ffffffffffffffff 20 wraps|70000000 10000000000 terabyte|70000008 20 kept|",
     );
     await_load(&dump, "kept");
     let stderr = subject.finish();
@@ -102,6 +102,20 @@ fn functions_that_are_gone_keep_their_names_and_are_counted() {
     assert!(loads(&dump).iter().all(|load| load.size == 32));
     assert!(stderr.contains("3 of 4 functions"), "{stderr}");
     assert!(stderr.contains("3 lines") && stderr.contains("no entry"), "{stderr}");
+}
+
+#[test]
+fn a_block_whose_last_jump_the_next_one_overwrites_keeps_its_code() {
+    let Some(scratch) = with_subject() else { return };
+    let (mut subject, _map) = Subject::captured(&scratch);
+    let dump = subject.dump(&scratch);
+    subject
+        .tell("fill 0 1b d4")
+        .tell("fill 1b 10 e5")
+        .tell("append 70000000 20 block|7000001b 10 next|");
+    await_load(&dump, "next");
+    assert_eq!(subject.finish(), "");
+    assert_eq!(contents(&dump), [function("block", 0xd4, 0x1b), function("next", 0xe5, 16)]);
 }
 
 #[test]
