@@ -49,10 +49,13 @@ fn perf_annotates_the_real_instructions_of_traces_before_and_after_a_flush() {
     let (Some(luajit), Some(recorder)) = (luajit(), perf().filter(|perf| perf.can_record())) else {
         return;
     };
-    let scratch = Scratch::new();
+    let (Some(gcc), scratch) = (tool("gcc"), Scratch::new()) else { return };
+    let shim = checkout("tests/capture/same_place.c");
+    output_of(scratch.program(gcc).arg(shim).args(["-shared", "-fPIC", "-o", "same_place.so"]));
     scratch.write("hot.lua", WORKLOAD);
     let mut record = recorder.record_command(&scratch);
     record.args(["-k", "mono", env!("CARGO_BIN_EXE_jitinject"), "capture", "--jit-dir", ".", "--"]);
+    record.args(["env", "LD_PRELOAD=./same_place.so"]);
     let printed = output_of(record.arg(luajit).arg("hot.lua"));
     let numbers: Vec<u64> =
         printed.split_whitespace().map(|number| number.parse().unwrap()).collect();
@@ -61,6 +64,9 @@ fn perf_annotates_the_real_instructions_of_traces_before_and_after_a_flush() {
     };
     drop(Map::of(pid as u32));
     let traces = loads(&scratch.path(format!("jit-{pid}.dump")));
+    let trace = |name| traces.iter().find(|trace| trace.name == name).unwrap();
+    let (first, second) = (trace("TRACE_1::hot.lua:2"), trace("TRACE_1::hot.lua:3"));
+    assert_eq!((first.start, first.size), (second.start, second.size));
     let phases = [
         (2, first_start..first_end, "1badcafe", "2deadbad"),
         (3, second_start..second_end, "2deadbad", "1badcafe"),
@@ -92,7 +98,7 @@ fn perf_annotates_the_real_instructions_of_traces_before_and_after_a_flush() {
                         "{place:?}"
                     );
                 }
-                // Debian's 6.12 frees a mapping that it still uses when it annotates jumps that leave
+                // perf 6.12.122 frees a mapping that it still uses when it annotates jumps that leave
                 // it, in any binary. Every exit from a trace is such a jump.
                 if perf.version == (6, 12) {
                     continue;
