@@ -1,1 +1,153 @@
-//! Entry points for the fuzz targets in `tests/fuzz`.
+//! Entry points for the fuzz targets in `tests/fuzz`. Each panics if a promise is broken.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::{env, fs, io};
+
+use object::Object;
+
+use crate::code::Function;
+use crate::elf::{Image, Layout, Member, first_offset};
+use crate::host::Mapped;
+use crate::inspect::inspect;
+use crate::listing::{Kind, Listing};
+use crate::recording::{Input, Recording};
+use crate::target::Recorded;
+use crate::{Options, inject};
+
+/// Parts an input into files.
+const SEPARATOR: &[u8] = b"\n-8<-\n";
+const SOURCE_NAMES: [&str; 3] = ["jit-5000000.dump", "perf-5000000.map", "5000000.dump"];
+/// No input of the fuzzer's sizes may cause more output than this.
+const OUTPUT_BYTES: u64 = 16 << 20;
+
+/// An empty folder. All work stays on this thread, so that an input always covers the same code.
+fn scratch() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
+        env::temp_dir().join(format!("jitinject-fuzz-{}", std::process::id()))
+    });
+    let _ = fs::remove_dir_all(&*FOLDER);
+    fs::create_dir(&*FOLDER).unwrap();
+    &FOLDER
+}
+
+fn split(bytes: &[u8]) -> Vec<&[u8]> {
+    let mut start = 0;
+    let ends = memchr::memmem::find_iter(bytes, SEPARATOR).take(8).chain([bytes.len()]);
+    ends.map(|end| &bytes[std::mem::replace(&mut start, end + SEPARATOR.len())..end]).collect()
+}
+
+fn write_recording(folder: &Path, main: &[u8], parts: &[&[u8]]) -> PathBuf {
+    let path = folder.join("perf.data");
+    if parts.is_empty() {
+        fs::write(&path, main).unwrap();
+        return path;
+    }
+    fs::create_dir(&path).unwrap();
+    fs::write(path.join("data"), main).unwrap();
+    for (number, part) in parts.iter().enumerate() {
+        fs::write(path.join(format!("data.{number}")), part).unwrap();
+    }
+    path
+}
+
+/// A recording in any form. Files after the first make it a directory.
+pub fn recording(bytes: &[u8]) {
+    let files = split(bytes);
+    let Ok(input) = Input::open(&write_recording(scratch(), files[0], &files[1..])) else { return };
+    let Ok(recording) = Recording::read(&input) else { return };
+    for span in &recording.spans {
+        recording.walk(span, |_, _, _| Ok(())).expect("what was read once can be read again");
+    }
+    recording.sampled_files().expect("what was read once can be read again");
+}
+
+pub fn jitdump(bytes: &[u8]) {
+    source(bytes, SOURCE_NAMES[0], Kind::Jitdump);
+}
+
+pub fn perf_map(bytes: &[u8]) {
+    source(bytes, SOURCE_NAMES[1], Kind::PerfMap);
+}
+
+pub fn oprofile(bytes: &[u8]) {
+    source(bytes, SOURCE_NAMES[2], Kind::Oprofile);
+}
+
+fn source(bytes: &[u8], name: &str, kind: Kind) {
+    let path = scratch().join(name);
+    fs::write(&path, bytes).unwrap();
+    let recorded = Recorded { arch: None, endian: crate::bytes::Endian::NATIVE };
+    let Ok(listing) = Listing::read(Mapped::open(&path).unwrap(), kind, recorded) else { return };
+    listing.functions.iter().for_each(|function| check_function(&listing, function));
+    let Ok(inspection) = inspect(&path, &Options::new(&path)) else { return };
+    let (mut text, mut json) = (Vec::new(), Vec::new());
+    inspection.write_text(&mut text, true).unwrap();
+    inspection.write_json(&mut json, true).unwrap();
+    assert!(
+        String::from_utf8(text).unwrap().chars().all(|shown| shown == '\n' || !shown.is_control())
+    );
+    serde_json::from_slice::<serde_json::Value>(&json).unwrap();
+}
+
+/// Checks what `code.rs` says of a function, and that its ELF can be read.
+fn check_function(listing: &Listing, function: &Function) {
+    let (name, code, lines) =
+        (listing.name(function), listing.code(function), listing.lines(function));
+    assert!(!function.range().is_empty() && !name.is_empty() && !name.contains(&0));
+    assert!(code.is_none_or(|code| code.len() == function.size as usize));
+    assert!(lines.rows.is_sorted_by(|a, b| a.offset < b.offset));
+    for row in &lines.rows {
+        assert!(row.offset < function.size);
+        assert!(row.file.map_or(row.line == 0, |file| !lines.files[file as usize].is_empty()));
+    }
+    let members = [Member {
+        offset: first_offset(code.is_some()),
+        address: function.start,
+        size: function.size,
+        name,
+        code,
+        is_thumb: function.is_thumb,
+        lines,
+        frames: listing.frames(function),
+    }];
+    let mut elf = Vec::new();
+    Image::build(listing.target, Layout::Plain, &members).unwrap().write_to(&mut elf).unwrap();
+    assert!(object::File::parse(&*elf).unwrap().symbols().next().is_some());
+}
+
+/// A byte of options, then a recording, a jitdump, a perf map, an OProfile dump and any `data.N`.
+pub fn pipeline(bytes: &[u8]) {
+    let Some((&flags, rest)) = bytes.split_first() else { return };
+    let (folder, files) = (scratch(), split(rest));
+    let mut options =
+        Options::new(write_recording(folder, files[0], files.get(4..).unwrap_or_default()));
+    for (name, bytes) in SOURCE_NAMES.iter().zip(&files[1..]) {
+        fs::write(folder.join(name), bytes).unwrap();
+    }
+    (options.only_sampled, options.pack) = (flags & 1 != 0, flags & 2 != 0);
+    options.elf_dir = Some(folder.join("elfs"));
+    let output = options.output_path();
+    let report = match inject(&options) {
+        Ok(report) => report,
+        Err(error) => {
+            assert!(error.path().starts_with(&options.input) && !output.exists(), "{error}");
+            return;
+        }
+    };
+    let input = Input::open(&output).unwrap();
+    let written = Recording::read(&input).unwrap();
+    assert!(written.losses.is_empty());
+    assert_eq!(written.samples, report.samples.total);
+    assert!(size_of_tree(folder).unwrap() < OUTPUT_BYTES);
+}
+
+fn size_of_tree(path: &Path) -> io::Result<u64> {
+    match fs::symlink_metadata(path)? {
+        metadata if metadata.is_dir() => {
+            fs::read_dir(path)?.map(|entry| size_of_tree(&entry?.path())).sum()
+        }
+        metadata => Ok(metadata.len()),
+    }
+}
