@@ -3,6 +3,7 @@
  */
 #define _GNU_SOURCE
 #include <sys/mman.h>
+#include <sys/types.h>
 
 void *mmap64(void *wanted, size_t size, int access, int flags, int file, off64_t offset) {
     static void *first;
