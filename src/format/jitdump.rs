@@ -190,7 +190,8 @@ impl<'data> Reader<'data> {
             Body::Move { .. } | Body::Close => record.size > 64,
             Body::Unknown(kind) => *kind > 0xffff,
         };
-        is_loose || !self.is_boundary(record.offset + record.size)
+        let end = record.offset + record.size;
+        is_loose || end != self.bytes.len() && !self.is_convincing(end)
     }
 }
 
@@ -204,6 +205,8 @@ impl<'data> Iterator for Reader<'data> {
         }
         let is_credible = |record: &Record| match record.body {
             Body::Unknown(kind) => kind <= 0xff || self.is_boundary(offset + record.size),
+            // The tail of a torn record can pass for a load, but not for one of a sane size.
+            Body::Load(ref load) => load.size < 1 << 32 || self.is_boundary(offset + record.size),
             _ => true,
         };
         let record = self.record_at(offset).filter(is_credible);
@@ -285,7 +288,9 @@ fn file_name_len(rest: &[u8], code: u64, is_last: bool, endian: Endian) -> Optio
         false => endian.u64(rest, nul + 1).is_some_and(|next| is_near(next, code)),
     };
     let first = memchr::memchr(0, rest)?;
-    let looks_whole = first > 0 && rest[..first].iter().all(|byte| matches!(byte, b' '..=b'~'));
+    let is_text = first > 0 && rest[..first].iter().all(|byte| matches!(byte, b' '..=b'~'));
+    let may_be_pointer = rest.get(6..8) == Some(&[0, 0]) && rest.ends_with(&[0]);
+    let looks_whole = is_text && !may_be_pointer;
     // After the last row, a few stray bytes are padding that was never cleared.
     if first >= OVERWRITTEN_BYTES
         || ends_name(&first)

@@ -1,4 +1,4 @@
-//! Looks once at every name and line table, to settle what holds for the whole dump and to count
+//! Looks once at every function, to settle what holds for the whole dump and to count
 //! faults. It keeps no rows, since most are never asked for again or only one function at a time.
 
 use rayon::prelude::*;
@@ -7,7 +7,7 @@ use super::bias::{BIAS, Votes};
 use super::fault_kinds::Fault;
 use super::scripts::{self, Scripts};
 use super::{Faults, Kind, Listing, lines, names};
-use crate::code::Function;
+use crate::code::{Function, Row};
 
 const FUNCTIONS_PER_TASK: usize = 1024;
 
@@ -30,9 +30,13 @@ pub fn audit(listing: &mut Listing, functions: &mut [Function], faults: &mut Fau
     let found = functions
         .par_chunks_mut(FUNCTIONS_PER_TASK)
         .map(|chunk| {
-            let mut found = Faults::default();
+            let (mut found, mut rows) = (Faults::default(), Vec::new());
             for function in chunk.iter_mut().filter(|function| function.moved_from == 0) {
-                function.has_lines = check(listing, function, &mut found);
+                if listing.code(function).is_some_and(|code| code.iter().all(|&byte| byte == 0)) {
+                    found.add(Fault::ZeroCode, listing.offset_of(function));
+                    function.has_code = false;
+                }
+                function.has_lines = check(listing, function, &mut rows, &mut found);
             }
             found
         })
@@ -52,9 +56,9 @@ fn survey(listing: &Listing, function: &Function) -> (Votes, bool) {
         let offset = row.address.wrapping_sub(function.start) as i64;
         (lowest, highest) = (lowest.min(offset), highest.max(offset));
         if !has_odd_file && !lines::is_same(row.file, last_file) {
-            has_odd_file = scripts::starts_oddly(row.file);
-            last_file = row.file;
+            has_odd_file = scripts::is_odd(row.file);
         }
+        last_file = row.file;
     });
     let votes = if lowest <= highest {
         Votes::of_table(lowest, highest, function.size)
@@ -65,12 +69,13 @@ fn survey(listing: &Listing, function: &Function) -> (Votes, bool) {
 }
 
 /// Counts each kind of fault once for a function, and tells whether it has lines.
-fn check(listing: &Listing, function: &Function, faults: &mut Faults) -> bool {
+fn check(listing: &Listing, function: &Function, rows: &mut Vec<Row>, faults: &mut Faults) -> bool {
     let (name, offset) = (listing.raw_name(function), listing.offset_of(function));
     if name.is_empty() {
         faults.add(Fault::EmptyName, offset);
     }
     names::mend(name, |fault| faults.add_once(fault, offset));
     let offset = if function.lines_at == 0 { offset } else { function.lines_at };
-    !lines::build(listing, function, |fault| faults.add_once(fault, offset)).rows.is_empty()
+    lines::read(listing, function, rows, |fault| faults.add_once(fault, offset));
+    rows.iter().any(|row| row.line != 0)
 }

@@ -93,12 +93,15 @@ faults! {
     NoCode "no-code": "load" "without code bytes",
         "named, but with nothing to annotate",
         "takes other bytes for the code, or drops the load", Cost::None;
+    ZeroCode "zero-code": "load" "whose code bytes are all zero",
+        "named, but with nothing to annotate",
+        "shows the zeros as the code", Cost::None;
     PaddedLoad "padded-load": "load" "with padding after the code",
         "the code is read from just after the name",
         "shows shifted code", Cost::None;
     RepeatedIndex "repeated-index": "load" "with the code index of an earlier one",
         "each keeps its own name and code",
-        "overwrites the earlier ELF file, which misnames its samples", Cost::None;
+        "writes the later function over the earlier one's ELF file", Cost::None;
     MoveWithoutLoad "move-without-load": "move" "of code that was never loaded",
         "skipped",
         "maps whichever ELF file has that index", Cost::Loss(Code::DumpDamaged, RUNTIME);

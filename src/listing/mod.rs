@@ -157,7 +157,7 @@ impl Listing {
     }
 
     pub fn lines(&self, function: &Function) -> Lines {
-        if function.has_lines { lines::build(self, function, |_| ()) } else { Lines::default() }
+        if function.has_lines { lines::build(self, function) } else { Lines::default() }
     }
 
     pub fn frames(&self, function: &Function) -> Vec<Frame<'_>> {

@@ -5,10 +5,14 @@ use std::borrow::Cow;
 use super::fault_kinds::Fault;
 use crate::text::push_escaped;
 
+/// Whether `text` is all printable ASCII. Without an early exit, this is vectorised.
+pub fn is_plain(text: &[u8]) -> bool {
+    text.iter().fold(0, |highest: u8, byte| highest.max(byte.wrapping_sub(b' '))) <= b'~' - b' '
+}
+
 /// Turns Java's modified UTF-8 into UTF-8 and escapes control characters. Other bytes stay.
 pub fn mend(raw: &[u8], mut report: impl FnMut(Fault)) -> Cow<'_, [u8]> {
-    // Without an early exit, this is vectorised.
-    if raw.iter().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(byte)) {
+    if is_plain(raw) {
         return Cow::Borrowed(raw);
     }
     let (mut name, mut rest) = (Vec::with_capacity(raw.len()), raw);
@@ -49,7 +53,10 @@ pub fn mend(raw: &[u8], mut report: impl FnMut(Fault)) -> Cow<'_, [u8]> {
 }
 
 /// A file name for a line table, unless it is empty. perf cuts such a name at its first colon.
-pub fn path(raw: &[u8], mut report: impl FnMut(Fault)) -> Option<Vec<u8>> {
+pub fn path(raw: &[u8], mut report: impl FnMut(Fault)) -> Option<Cow<'_, [u8]>> {
+    if is_plain(raw) && memchr::memchr(b':', raw).is_none() {
+        return (!raw.is_empty()).then_some(Cow::Borrowed(raw));
+    }
     let from_url = path_in_url(raw);
     if from_url.is_some() {
         report(Fault::FileUrl);
@@ -59,7 +66,7 @@ pub fn path(raw: &[u8], mut report: impl FnMut(Fault)) -> Option<Vec<u8>> {
         report(Fault::ColonInFile);
         *colon = b'_';
     }
-    (!path.is_empty()).then_some(path)
+    (!path.is_empty()).then_some(Cow::Owned(path))
 }
 
 fn path_in_url(url: &[u8]) -> Option<Vec<u8>> {
@@ -96,7 +103,7 @@ mod tests {
 
     #[test]
     fn decodes_urls_before_it_replaces_colons() {
-        let path = |raw| path(raw, |_| ());
+        let path = |raw| path(raw, |_| ()).map(Cow::into_owned);
         assert_eq!(path(b"file://localhost/a%20b%3a%0A%zz%4?v=1").unwrap(), b"/a b_\\n%zz%4");
         assert_eq!(path(b"node:fs").unwrap(), b"node_fs");
         assert_eq!(path(b"file://"), None);

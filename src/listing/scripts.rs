@@ -3,19 +3,18 @@
 //! V8 frees a name before it writes it, so the allocator's links replace its first 16 bytes. The
 //! length and the tail survive, and function names end in `PATH:LINE:COLUMN`.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::fault_kinds::Fault;
-use crate::format::RawRow;
+use super::names;
 use crate::format::jitdump::OVERWRITTEN_BYTES;
 use crate::limits;
 
 /// Where a function's name says that it starts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Script<'data> {
-    path: &'data [u8],
-    line: i32,
+    pub path: &'data [u8],
+    pub line: i32,
 }
 
 /// Every path in a dump's function names, by what would survive of it. `None` where several
@@ -39,39 +38,44 @@ impl Scripts {
         scripts
     }
 
-    /// The true name of a file that [`starts_oddly`], or as much of it as is certain.
+    fn only_match(&self, file: &[u8]) -> Option<&[u8]> {
+        self.0.get(&file.len())?.get(tail(file))?.as_deref()
+    }
+
+    /// The true name of a file that [`is_odd`], or as much of it as is certain. `own` is the path
+    /// in the function's name, if the row can be from that.
     pub fn restore<'a>(
         &'a self,
-        row: &RawRow<'a>,
-        own: Option<Script<'a>>,
+        file: &'a [u8],
+        own: Option<&'a [u8]>,
         is_v8: bool,
         mut report: impl FnMut(Fault),
-    ) -> Option<Cow<'a, [u8]>> {
-        let file = row.file;
-        // An allocator's pointer holds NULs, unless the name was too short to show them.
-        let is_overwritten = file.contains(&0) || is_v8 && file.len() < 8;
-        if is_v8 && !is_overwritten && str::from_utf8(file).is_err() {
-            let as_latin1: String = file.iter().map(|&byte| char::from(byte)).collect();
+    ) -> Option<&'a [u8]> {
+        // V8 writes a name that it need not convert as it is held, which is in Latin-1.
+        let converted: String = file.iter().map(|&byte| char::from(byte)).collect();
+        let mut named = own.into_iter().chain(self.only_match(converted.as_bytes()));
+        if let Some(path) = named.find(|path| *path == converted.as_bytes() && *path != file) {
             report(Fault::Latin1File);
-            return Some(Cow::Owned(as_latin1.into_bytes()));
+            return Some(path);
         }
-        let only = self.0.get(&file.len()).and_then(|by_tail| by_tail.get(tail(file))?.as_deref());
-        // A line above the function's own is inlined code, which may be from a lookalike.
-        let own = own.filter(|own| own.path.len() == file.len() && tail(own.path) == tail(file));
-        let own = own.filter(|own| row.line >= own.line).map(|own| own.path);
-        if let Some(path) = own.or(only.filter(|_| is_overwritten)) {
+        if !starts_oddly(file) {
+            return Some(file);
+        }
+        let own = own.filter(|own| own.len() == file.len() && tail(own) == tail(file));
+        if let Some(path) = own.or_else(|| self.only_match(file)) {
             if path != file {
                 report(Fault::OverwrittenFile);
             }
-            return Some(Cow::Borrowed(path));
+            return Some(path);
         }
-        if !is_overwritten {
-            return Some(Cow::Borrowed(file));
+        // Other runtimes have a right to odd names, but no name holds a NUL.
+        if !is_v8 && !file.contains(&0) {
+            return Some(file);
         }
         let rest = memchr::memchr(b'/', tail(file)).map(|slash| &tail(file)[slash + 1..]);
         let rest = rest.filter(|rest| !rest.is_empty());
         report(if rest.is_some() { Fault::FolderLost } else { Fault::FileLost });
-        rest.map(Cow::Borrowed)
+        rest
     }
 }
 
@@ -79,8 +83,13 @@ fn tail(name: &[u8]) -> &[u8] {
     name.get(OVERWRITTEN_BYTES..).unwrap_or_default()
 }
 
+/// Whether `file` may need restoring.
+pub fn is_odd(file: &[u8]) -> bool {
+    !names::is_plain(file) && (starts_oddly(file) || str::from_utf8(file).is_err())
+}
+
 /// Whether the part of `file` that V8 overwrites is anything but text.
-pub fn starts_oddly(file: &[u8]) -> bool {
+fn starts_oddly(file: &[u8]) -> bool {
     let head = &file[..file.len().min(OVERWRITTEN_BYTES)];
     let is_cut_character =
         |error: std::str::Utf8Error| error.error_len().is_none() && head.len() < file.len();
