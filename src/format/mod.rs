@@ -19,7 +19,13 @@ pub struct RawRow<'data> {
 pub enum Item<Record> {
     Record(Record),
     /// Bytes that are no record, with good records after them.
-    Damage { offset: usize, len: usize },
+    Damage {
+        offset: usize,
+        len: usize,
+    },
     /// Bytes at the end that are no whole record.
-    Cut { offset: usize, len: usize },
+    Cut {
+        offset: usize,
+        len: usize,
+    },
 }
