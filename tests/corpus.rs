@@ -48,9 +48,12 @@ fn lines(name: &str) {
 }
 
 fn assert_verdict_agrees_with_perf(perf: &Perf, injected: &Injected) {
-    let text = perf.run("script", &injected.output, &["-G", "-F", "ip,sym,dso"]);
+    let text = perf.run("script", &injected.output, &["-G", "--ns", "-F", "tid,time,ip,sym,dso"]);
     let is_named = |row: &&str| row.contains("/elves/jitted-") && !row.contains(UNKNOWN);
-    assert_eq!(injected.json["samples"]["jit_named"], text.lines().filter(is_named).count());
+    let mut named: Vec<_> = text.lines().filter(is_named).collect();
+    // perf prints a group leader's sample once for each event in the group.
+    named.dedup();
+    assert_eq!(injected.json["samples"]["jit_named"], named.len());
 }
 
 /// Should a copy of the map lie in `/tmp`, where perf finds it unaided, no name may come from it.
@@ -114,6 +117,25 @@ fn standard_output_has_every_name() {
             case.check("check-frames", perf, "perf.data", "out");
         }
     }
+}
+
+#[test]
+fn annotation_shows_the_jvms_instructions_with_source() {
+    in_every_mode("jvm17", |case, perf, _, injected| {
+        if perf.can_annotate_calls() {
+            let text = perf.annotate_in(case.dir(), &injected.output, "LHot;hotLoop(II)I");
+            assert!(text.contains("idiv") && text.contains("// HOT LINE 6"), "{text}");
+        }
+    });
+}
+
+#[test]
+fn annotation_shows_a_tiny_jits_instructions_with_source() {
+    in_every_mode("tiny-plain", |case, perf, _, injected| {
+        case.write("beta.tiny", "cold\n".repeat(10) + "the hot line\n" + &"cold\n".repeat(10));
+        let text = perf.annotate_in(case.dir(), &injected.output, "beta");
+        assert!(text.contains("the hot line") && text.contains("ret"), "{text}");
+    });
 }
 
 #[test]

@@ -3,7 +3,6 @@
 mod support;
 
 use std::fs;
-use std::path::Path;
 
 use support::*;
 
@@ -43,18 +42,12 @@ fn recorder() -> Option<&'static Perf> {
     perfs().iter().min_by_key(|perf| perf.version).filter(|perf| perf.can_record())
 }
 
-/// The file and line of each sample in the files that `injected` wrote.
-fn jit_lines(perf: &Perf, injected: &Injected) -> Vec<String> {
-    let files = perf.run("script", &injected.output, &["-G", "-F", "ip,dso"]);
-    let lines = files.lines().zip(perf.lines(&injected.output));
-    lines.filter(|(file, _)| file.contains("/jitted-")).filter_map(|(_, line)| line).collect()
-}
-
-fn annotate_in(folder: &Path, perf: &Perf, injected: &Injected, symbol: &str) -> String {
-    let home = Scratch::new();
-    let mut command = perf.command(&home);
-    command.current_dir(folder).args(["annotate", "--stdio", "--source", "-s", symbol, "-i"]);
-    output_of(command.arg(&injected.output))
+/// The file and line of each sample in JIT code. Asking about the runtime itself would be slow.
+fn jit_lines(scratch: &Scratch, perf: &Perf, injected: &Injected) -> Vec<String> {
+    let elves: Vec<_> = scratch.elves().iter().map(|elf| elf.display().to_string()).collect();
+    let filter =
+        format!("--dsos=file://{}", scratch.write("elves", elves.join("\n") + "\n").display());
+    perf.lines_with(&injected.output, &[&filter]).into_iter().flatten().collect()
 }
 
 fn most_common<'a>(items: impl IntoIterator<Item = &'a String>) -> (&'a String, usize) {
@@ -80,22 +73,24 @@ fn assert_profile_shows_workload(scratch: &Scratch, file: &str, source: &str) {
             let callers = stacks.iter().filter_map(|stack| stack.frames.get(1));
             assert!(callers.filter(|name| name.contains("outer")).count() >= 10);
 
-            let lines = jit_lines(perf, &injected);
+            let lines = jit_lines(scratch, perf, &injected);
             let (line, count) = most_common(&lines);
             assert!(line.ends_with(&format!("{file}:{hot_line}")), "{line}");
             assert!(count * 2 > stacks.len(), "{count} of {}", stacks.len());
 
             let (symbol, _) = most_common(stacks.iter().map(|stack| &stack.frames[0]));
-            let annotation = annotate_in(scratch.dir(), perf, &injected, symbol);
-            assert!(annotation.contains(HOT_MARK) && annotation.contains("div"), "{annotation}");
+            if perf.can_annotate_calls() {
+                let text = perf.annotate_in(scratch.dir(), &injected.output, symbol);
+                assert!(text.contains(HOT_MARK) && text.contains("div"), "{text}");
+            }
         }
     }
 }
 
-fn assert_repeatable_and_tidy(scratch: &Scratch, args: &[&str]) {
+fn assert_repeatable_and_tidy(scratch: &Scratch) {
     let run = || {
         scratch.elves().iter().for_each(|elf| fs::remove_file(elf).unwrap());
-        let output = scratch.inject(args).output;
+        let output = scratch.inject(&[]).output;
         let mut files = scratch.elves();
         assert!(!files.is_empty());
         files.push(output);
@@ -118,7 +113,7 @@ fn node() {
 
     let script = scratch.path("workload.js");
     assert_profile_shows_workload(&scratch, script.to_str().unwrap(), SCRIPT);
-    assert_repeatable_and_tidy(&scratch, &[]);
+    assert_repeatable_and_tidy(&scratch);
 }
 
 #[test]
@@ -138,7 +133,7 @@ fn jvm() {
     fs::remove_dir_all(scratch.home().join(".debug")).ok();
 
     assert_profile_shows_workload(&scratch, "Workload.java", CLASS);
-    assert_repeatable_and_tidy(&scratch, &[]);
+    assert_repeatable_and_tidy(&scratch);
 }
 
 fn inject_testdata(scratch: &Scratch, mode: &[&str]) -> Injected {
@@ -170,7 +165,7 @@ fn testdata_shows_its_workload() {
         let injected = inject_testdata(&scratch, mode);
         for perf in perfs() {
             let stacks = perf.stacks(&injected.output);
-            let lines = jit_lines(perf, &injected);
+            let lines = jit_lines(&scratch, perf, &injected);
             for (name, percent, formula) in loops {
                 let is_inside =
                     |stack: &&Printed| stack.frames.starts_with(&[name.into(), "dispatch".into()]);
@@ -179,7 +174,7 @@ fn testdata_shows_its_workload() {
 
                 let line = source.lines().position(|line| line.contains(formula)).unwrap() + 1;
                 assert!(lines.iter().any(|place| place.ends_with(&format!("tinyjit.c:{line}"))));
-                let annotation = annotate_in(&checkout(""), perf, &injected, name);
+                let annotation = perf.annotate_in(&checkout(""), &injected.output, name);
                 assert!(annotation.contains(formula), "{annotation}");
             }
         }

@@ -147,7 +147,14 @@ fn containers_with_only_maps_are_matched_by_addresses() {
     let scratch = Scratch::with(&recording, &[]);
     scratch.write("maps/one/perf-1.map", map(&[(elsewhere, "second")]));
     scratch.write("maps/two/perf-1.map", map(&[(A, "first")]));
-    assert_names(&scratch, &["--jit-dir", "maps"], &["first", "second"]).warning("source-guessed");
+    assert_names(&scratch, &["--jit-dir", "maps"], &["first", "second"]);
+}
+
+#[test]
+fn a_map_with_another_host_pid_is_only_a_guess() {
+    let scratch = Scratch::with(unmarked(Layout::default()).sample(PID, at(2), A), &[]);
+    scratch.write(format!("perf-{OTHER}.map"), map(&[(A, "guessed")]));
+    assert_names(&scratch, &[], &["guessed"]).warning("source-guessed");
 }
 
 #[test]

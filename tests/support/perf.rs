@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use super::tools::on_path;
-use super::{Run, Scratch, checkout, skip};
+use super::{Run, Scratch, checkout, output_of, skip};
 
 /// What perf prints for an address without a symbol.
 pub const UNKNOWN: &str = "[unknown]";
@@ -122,7 +122,14 @@ impl Perf {
     /// perf 6.1 dies if a sample lies in a file that is missing.
     #[track_caller]
     pub fn lines(&self, data: &Path) -> Vec<Option<String>> {
-        let args = ["-G", "--no-inline", "--full-source-path", "-F", "ip,srcline"];
+        self.lines_with(data, &[])
+    }
+
+    /// The same with further arguments, such as a `--dsos` filter.
+    #[track_caller]
+    pub fn lines_with(&self, data: &Path, args: &[&str]) -> Vec<Option<String>> {
+        let args =
+            [&["-G", "--no-inline", "--full-source-path", "-F", "ip,srcline"], args].concat();
         let mut lines = Vec::new();
         for row in self.run("script", data, &args).lines() {
             // An address is right-aligned in 16 columns or more; a place is indented by two.
@@ -162,7 +169,23 @@ impl Perf {
     /// Instructions and source of the function `symbol`.
     #[track_caller]
     pub fn annotate(&self, data: &Path, symbol: &str) -> String {
-        self.run("annotate", data, &["--stdio", "--source", "-s", symbol])
+        self.annotate_in(Path::new("/"), data, symbol)
+    }
+
+    /// The same, with relative source paths taken from `folder`.
+    #[track_caller]
+    pub fn annotate_in(&self, folder: &Path, data: &Path, symbol: &str) -> String {
+        let home = Scratch::new();
+        let mut command = self.command(&home);
+        // The disassembler that is built into 6.12 shows no source.
+        command.args(["annotate", "--stdio", "--source", "--objdump", "objdump", "--no-demangle"]);
+        output_of(command.args(["-s", symbol, "-f", "-i"]).arg(data).current_dir(folder))
+    }
+
+    /// Whether annotating a function that jumps or calls out of its mapping is safe. 6.12.122 drops
+    /// a reference to the mapping for each such instruction and can crash, whoever made the ELF.
+    pub fn can_annotate_calls(&self) -> bool {
+        self.version != (6, 12)
     }
 }
 

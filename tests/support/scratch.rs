@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -17,7 +18,7 @@ pub const MODES: [&[&str]; 4] =
 pub struct Scratch {
     folder: PathBuf,
     home: PathBuf,
-    _root: TempDir,
+    root: Arc<TempDir>,
 }
 
 impl Default for Scratch {
@@ -28,7 +29,7 @@ impl Default for Scratch {
             fs::create_dir(&path).unwrap();
             path
         });
-        Self { folder, home, _root: root }
+        Self { folder, home, root: Arc::new(root) }
     }
 }
 
@@ -124,12 +125,12 @@ impl Scratch {
 
     #[track_caller]
     pub fn inject_as(&self, input: &str, output: &str, args: &[&str]) -> Injected {
-        let json = self.home.with_file_name("report.json");
+        let json = self.root.path().join("report.json");
         let mut command = self.command();
         command.args(["-i", input, "-o", output]).args(args).arg("--json").arg(&json);
         let stderr = Run::of(&mut command).success().stderr;
         let json = serde_json::from_slice(&fs::read(json).unwrap()).unwrap();
-        Injected { output: self.path(output), json, stderr }
+        Injected { output: self.path(output), json, stderr, _files: self.root.clone() }
     }
 }
 
@@ -185,6 +186,8 @@ pub struct Injected {
     /// What `--json` wrote.
     pub json: Value,
     pub stderr: String,
+    /// Keeps the folder, should this outlive its [`Scratch`].
+    _files: Arc<TempDir>,
 }
 
 impl Injected {
