@@ -1,15 +1,17 @@
 //! perf's build-id cache: a file lies in `NAME/ID/`, and `.build-id/` has a link to that by id.
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
-use std::{env, fs};
+use std::{env, io};
 
 use crate::error::{Error, Result};
 use crate::host::{Access, Folder, Mapped};
 use crate::text::hex;
 
 const FLAG: &str = "--buildid-dir";
+const BLOCK: usize = 64 << 10;
 
 pub struct Cache {
     root: Folder,
@@ -58,16 +60,27 @@ impl Cache {
     }
 }
 
-/// Makes `name` in `folder` a whole copy of `file`, unless it is one already.
+/// Makes `name` in `folder` a whole copy of `file`. A small one that is there already is kept.
 pub fn put(folder: &Folder, name: &OsStr, file: &Mapped, access: Access) -> io::Result<()> {
-    if folder.holds(name, file, access) {
+    if file.len() <= BLOCK && folder.holds(name, file, access) {
         return Ok(());
     }
-    let mut staged = folder.stage(access)?;
-    let written = staged.file.write_all(file);
+    let staged = folder.stage(access)?;
+    let written = write_with_holes(&staged.file, file);
     file.check_unchanged().map_err(io::Error::other)?;
     written?;
     staged.publish(folder, name).map(drop)
+}
+
+/// Some of our ELFs are mostly one hole, which should cost a copy no space either.
+fn write_with_holes(file: &File, bytes: &[u8]) -> io::Result<()> {
+    static ZEROS: [u8; BLOCK] = [0; BLOCK];
+    for (number, block) in bytes.chunks(BLOCK).enumerate() {
+        if block != ZEROS {
+            file.write_all_at(block, (number * BLOCK) as u64)?;
+        }
+    }
+    if bytes.ends_with(&ZEROS) { file.set_len(bytes.len() as u64) } else { Ok(()) }
 }
 
 fn entry_of(name: &Path, build_id: &[u8]) -> PathBuf {
@@ -137,6 +150,18 @@ mod tests {
     fn paths_cannot_climb_out() {
         assert_eq!(below_root("/../../a/./b/../c".as_ref()), Path::new("a/c"));
         assert_eq!(below_root("a/../..".as_ref()), Path::new(""));
+    }
+
+    #[test]
+    fn holes_anywhere_leave_the_bytes_as_they_were() {
+        let (hole, data) = (&[0; BLOCK][..], &[1; BLOCK][..]);
+        for parts in
+            [[hole, data, hole], [data, hole, &[0]], [hole, hole, &[1]], [&[1], hole, hole]]
+        {
+            let (bytes, file) = (parts.concat(), tempfile::NamedTempFile::new().unwrap());
+            write_with_holes(file.as_file(), &bytes).unwrap();
+            assert!(fs::read(file.path()).unwrap() == bytes);
+        }
     }
 
     #[test]
