@@ -9,9 +9,20 @@ pub const FUNCTIONS: usize = 50_000_000;
 /// How many forks and execs back a process's inherited code is traced.
 pub const ANCESTORS: usize = 256;
 
-/// How much `compressed` bytes of a recording may expand to.
+/// How much `compressed` bytes of a recording may expand to. Real 64 KiB stack copies of a tight
+/// loop expand over 2,000 times.
 pub fn decompressed_bytes(compressed: u64) -> u64 {
-    compressed.saturating_mul(1000).saturating_add(256 << 20)
+    compressed.saturating_mul(10_000).saturating_add(256 << 20)
+}
+
+/// How many records they may expand to, as small records cost far more time than their bytes.
+pub fn decompressed_records(compressed: u64) -> u64 {
+    compressed.saturating_mul(100).saturating_add(4_000_000)
+}
+
+/// How large the records of a recording of `size` bytes may get when they are compressed again.
+pub fn recompressed_bytes(size: u64) -> u64 {
+    size.saturating_mul(100).saturating_add(16 << 20)
 }
 
 /// How many mappings and process events a recording of `size` bytes may hold.

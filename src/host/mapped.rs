@@ -1,12 +1,14 @@
 //! Memory-mapped input.
 
 use std::fs::{self, File, Metadata};
+use std::hash::BuildHasher;
 use std::io;
 use std::ops::Deref;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use memmap2::{Mmap, MmapOptions};
+use rustc_hash::FxBuildHasher;
 
 use super::truncation::Guard;
 use super::{Access, FileId, file_id};
@@ -22,7 +24,7 @@ pub struct Mapped {
     map: Mmap,
     path: PathBuf,
     metadata: Metadata,
-    ends: blake3::Hash,
+    ends: u64,
 }
 
 impl Mapped {
@@ -63,11 +65,17 @@ impl Mapped {
         self.metadata.mtime()
     }
 
+    /// Whether the file still starts and ends as it did. It is cheap enough to ask before each
+    /// of many outputs, as reading the end is what shows that the file was cut.
+    pub fn is_intact(&self) -> bool {
+        hash_of_ends(&self.map) == self.ends && !self.guard.was_cut()
+    }
+
     /// Fails if the file shrank or was rewritten in place. Growing and being replaced are harmless.
     pub fn check_unchanged(&self) -> Result<()> {
         let shrank = fs::metadata(&self.path)
             .is_ok_and(|now| file_id(&now) == self.id() && now.len() < self.metadata.len());
-        if shrank || hash_of_ends(&self.map) != self.ends || self.guard.was_cut() {
+        if shrank || !self.is_intact() {
             let cause = "shrank or was rewritten while it was being read";
             let advice = "run again when its writer has finished";
             return Err(Error::new(ErrorKind::InputChanged, &self.path, cause, advice));
@@ -84,9 +92,9 @@ impl Deref for Mapped {
     }
 }
 
-fn hash_of_ends(bytes: &[u8]) -> blake3::Hash {
+fn hash_of_ends(bytes: &[u8]) -> u64 {
     let len = bytes.len().min(512);
-    blake3::Hasher::new().update(&bytes[..len]).update(&bytes[bytes.len() - len..]).finalize()
+    FxBuildHasher.hash_one([&bytes[..len], &bytes[bytes.len() - len..]])
 }
 
 /// Opens a regular file, without ever waiting on a FIFO or waking a device.

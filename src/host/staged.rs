@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -168,12 +168,11 @@ pub struct StagedFolder {
 
 impl StagedFolder {
     pub fn new(parent: &Folder, access: Access) -> io::Result<Self> {
-        let make =
-            |name: &OsStr| Ok(rustix::fs::mkdirat(&parent.descriptor, name, Mode::from(0o700))?);
+        let readable = access.mode_in_group(parent.group);
+        let mode = Mode::from_raw_mode((readable | (readable & 0o444) >> 2) as _);
+        let make = |name: &OsStr| Ok(rustix::fs::mkdirat(&parent.descriptor, name, mode)?);
         let ((), name) = TemporaryName::make(parent, make)?;
-        let mode = access.mode_in_group(parent.group);
-        fs::set_permissions(&name.path, fs::Permissions::from_mode(mode | (mode & 0o444) >> 2))?;
-        Ok(Self { contents: Folder::open(&name.path)?, name })
+        Ok(Self { contents: parent.descend([&*name.name()])?, name })
     }
 
     /// Creates a file at a relative `path`.

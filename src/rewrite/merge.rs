@@ -1,8 +1,9 @@
 //! Merges the new mappings into the stream of input records.
 
 use super::sink::Sink;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::perf_data::{Compressor, Record, kind};
+use crate::limits;
 use crate::options::Progress;
 use crate::plan::{Mappings, NewMapping};
 use crate::recording::{Moment, Recording, Span};
@@ -62,7 +63,8 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
     /// Writes the records of these input files as one stream. Files must be taken in their order.
     pub fn write_parts(&mut self, parts: &[(usize, &[u8])], sink: &mut Sink) -> Result<()> {
         let recording = self.recording;
-        let mut stream = Stream { recording, sink, compressor: None, encoded: Vec::new() };
+        let room = limits::recompressed_bytes(self.total);
+        let mut stream = Stream { recording, sink, compressor: None, room, encoded: Vec::new() };
         // A round promises that nothing older follows, which holds only within one file.
         let is_joined = parts.len() > 1;
         for &(part, file) in parts {
@@ -146,6 +148,8 @@ struct Stream<'a, 'data, 'file> {
     recording: &'a Recording<'data>,
     sink: &'a mut Sink<'file>,
     compressor: Option<Compressor>,
+    /// How long the output may get. What a large window shrank, our small one may not.
+    room: u64,
     encoded: Vec<u8>,
 }
 
@@ -156,6 +160,16 @@ impl Stream<'_, '_, '_> {
             self.flush()?;
             return self.sink.put(record);
         };
+        if self.sink.offset() > self.room {
+            let cause = format!("passes the limit of {} bytes when compressed again", self.room);
+            let advice = "if it is genuine, record with a lower level of -z";
+            return Err(Error::new(
+                ErrorKind::OverLimit,
+                &self.recording.input.path,
+                cause,
+                advice,
+            ));
+        }
         let header = &self.recording.header;
         self.sink.attempt(|sink| match &mut self.compressor {
             Some(compressor) => compressor.push(record, sink),
@@ -169,6 +183,7 @@ impl Stream<'_, '_, '_> {
         let mut encoded = std::mem::take(&mut self.encoded);
         encoded.clear();
         new.mapping.write(&mut encoded, &self.recording.events, new.time);
+        self.room = self.room.saturating_add(encoded.len() as u64);
         let result = self.put(&encoded, packed);
         self.encoded = encoded;
         result

@@ -19,6 +19,7 @@ pub struct Decompressor {
     pending: usize,
     consumed: u64,
     produced: u64,
+    records: u64,
 }
 
 impl Decompressor {
@@ -30,6 +31,7 @@ impl Decompressor {
             pending: 0,
             consumed: 0,
             produced: 0,
+            records: 0,
         })
     }
 
@@ -54,7 +56,11 @@ impl Decompressor {
         let mut input = payload.ok_or_else(|| damage("has a false size".into()))?;
         loop {
             let step = self.decoder.run_on_buffers(input, &mut self.window[self.pending..]);
-            let step = step.map_err(|error| damage(format!("cannot be decompressed ({error})")))?;
+            let step = step.map_err(|error| Damage {
+                // zstd refuses a window above 128 MiB, and says why only in words.
+                is_over_limit: error.to_string().contains("too much memory"),
+                ..damage(format!("cannot be decompressed ({error})"))
+            })?;
             input = &input[step.bytes_read..];
             self.consumed += step.bytes_read as u64;
             self.produced += step.bytes_written as u64;
@@ -76,7 +82,14 @@ impl Decompressor {
                     return Err(damage(format!("holds a record of type {}", inner.kind)).into());
                 }
                 used += inner.bytes.len();
+                self.records += 1;
                 visit(inner)?;
+            }
+            let limit = limits::decompressed_records(self.consumed);
+            if self.records > limit {
+                let cause =
+                    format!("the count of decompressed records passes its limit of {limit}");
+                return Err(Damage::over_limit(offset, cause).into());
             }
             self.window.copy_within(used..filled, 0);
             self.pending = filled - used;

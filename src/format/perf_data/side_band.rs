@@ -17,8 +17,8 @@ pub const PATH_MAX: usize = 4096;
 pub enum SideBand<'data> {
     Mapping(Mapping<'data>),
     Comm { pid: u32, tid: u32, name: &'data [u8], is_exec: bool },
-    Fork { pid: u32, parent: u32, time: u64, is_synthesized: bool },
-    Exit { pid: u32, tid: u32, time: u64 },
+    Fork { pid: u32, parent: u32, is_synthesized: bool },
+    Exit { pid: u32, tid: u32 },
     Other,
 }
 
@@ -69,12 +69,12 @@ impl<'data> SideBand<'data> {
                 is_exec: is_variant,
             },
             kind::FORK | kind::EXIT => {
-                let (pid, parent, tid, _parent_tid, time) =
+                let (pid, parent, tid, _parent_tid, _time) =
                     (at.u32()?, at.u32()?, at.u32()?, at.u32()?, at.u64()?);
                 match record.kind {
                     kind::FORK if pid == parent || pid != tid => Self::Other,
-                    kind::FORK => Self::Fork { pid, parent, time, is_synthesized: is_variant },
-                    _ => Self::Exit { pid, tid, time },
+                    kind::FORK => Self::Fork { pid, parent, is_synthesized: is_variant },
+                    _ => Self::Exit { pid, tid },
                 }
             }
             _ => Self::Other,

@@ -97,8 +97,8 @@ pub fn header_records(header: &Header, features: &Features) -> Option<(Vec<u8>, 
     let feature_record = |id: u64, section: &[u8]| {
         let mut body = Vec::new();
         endian.put_u64(&mut body, id);
+        // Not padded: perf tells a section's version by its length.
         body.extend_from_slice(section);
-        pad(&mut body, 8);
         record(kind::HEADER_FEATURE, &body, endian).filter(|_| id < FIRST_PRIVATE)
     };
     let (mut after_features, mut end) = (Vec::new(), END_OF_FEATURES);
