@@ -15,7 +15,9 @@ use crate::recording::{LifeId, Recording};
 use crate::sources::Sources;
 
 const MOST_MEMBERS: usize = 8192;
-const SPAN_LIMIT: u64 = 1 << 30;
+/// A mirror's file is as long as its span, and some tools fill in the holes when they copy it.
+const MOST_SPAN: u64 = 16 << 20;
+const MOST_GAP: u64 = 64 << 10;
 
 /// The mirror being filled.
 struct Open {
@@ -54,10 +56,11 @@ pub fn add(
             let (function, weight) = (function(id), packs::weight(sources, id));
             let (end, shelf) = (function.range().end, shelves.of(function));
             let overlaps = start < reached || family.get(at + 1).is_some_and(|next| next.1 < end);
+            let gap = start.saturating_sub(reached);
             reached = reached.max(end);
             open = open.filter(|open| {
                 (choice.home(id) == Home::Mirror && !overlaps && shelf == open.shelf)
-                    && (start < open.bound && end - open.start < SPAN_LIMIT)
+                    && (start < open.bound && gap <= MOST_GAP && end - open.start <= MOST_SPAN)
                     && plan.has_room(MOST_MEMBERS, weight)
             });
             if let Some(open) = &open {

@@ -1,5 +1,6 @@
 //! Which function held which address of which process, and when.
 
+mod memo;
 mod place;
 mod resolve;
 mod usage;

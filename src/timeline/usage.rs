@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use rustc_hash::FxHashMap;
 
 use super::Timeline;
+use super::memo::{Memo, Settled, spread};
 use super::resolve::{Doubt, Finding, Resolution, Resolver};
 use crate::code::{Function, FunctionId};
 use crate::error::Result;
@@ -84,8 +85,9 @@ impl Usage {
                     recording.spans.len() as u64,
                 )
             };
-            for batch in recording.fold_samples(
-                Batch::default,
+            let expected = recording.samples.min(2 * sources.functions.len() as u64);
+            for (batch, _) in recording.fold_samples(
+                || (Batch::default(), Memo::new(expected)),
                 |batch, sample, seen| pass.visit(batch, sample, seen),
                 span_done,
             )? {
@@ -117,43 +119,53 @@ type PatchKey = (LifeId, u64, Moment);
 struct Batch {
     patches: FxHashMap<PatchKey, Patch>,
     tally: Tally,
-    /// Addresses that need nothing more done: the address, its life, and between which ticks.
-    settled: Vec<[u64; 4]>,
 }
 
-const SETTLED_BITS: u32 = 14;
-
-fn spread(value: u64, bits: u32) -> usize {
-    (value.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - bits)) as usize
-}
+/// How many low bits the addresses that share a place in the memo differ in.
+const JIT_BLOCK_BITS: u32 = 6;
+const OTHER_BLOCK_BITS: u32 = 16;
 
 impl Pass<'_> {
-    fn visit(&self, batch: &mut Batch, sample: &Sample, seen: Sighting) {
-        let Sighting { life, moment, user_ip, .. } = seen;
-        if let Some(ip) = user_ip {
-            let finding = self.settle(batch, ip, seen).finding;
-            self.count(&mut batch.tally, life, ip, finding);
+    fn visit(&self, (batch, memo): &mut (Batch, Memo), sample: &Sample, seen: Sighting) {
+        let now = self.tick(seen.moment);
+        let mut find = |batch: &mut Batch, address: u64, block_bits: u32| {
+            let block = address >> block_bits;
+            memo.find(seen.life, block, address, now)
+                .unwrap_or_else(|| self.remember(batch, memo, block, address, &seen))
+        };
+        if let Some(ip) = seen.user_ip {
+            let bits = if self.regions.may_hold(ip) { JIT_BLOCK_BITS } else { OTHER_BLOCK_BITS };
+            let finding = find(batch, ip, bits);
+            self.count(&mut batch.tally, seen.life, ip, finding);
         }
-        if self.seen.is_empty() {
-            return;
+        if !self.seen.is_empty() {
+            sample.each_other_address(|address, _| {
+                if self.regions.may_hold(address) {
+                    find(batch, address, JIT_BLOCK_BITS);
+                }
+            });
         }
-        batch.settled.resize(1 << SETTLED_BITS, [0; 4]);
-        let have_times = self.resolver.recording.events.have_times;
-        let tick = |moment: Moment| if have_times { moment.time } else { moment.position };
-        let now = tick(moment);
-        sample.each_other_address(|address, _| {
-            if !self.regions.may_hold(address) {
-                return;
-            }
-            let slot = spread(address ^ u64::from(life) << 48, SETTLED_BITS);
-            let [known, known_life, from, until] = batch.settled[slot];
-            if known != address || known_life != u64::from(life) || now <= from || now >= until {
-                let found = self.settle(batch, address, seen);
-                // An earlier sample, later in the file, must still move the patch forward.
-                let from = if found.needs_patch { now } else { tick(found.during.start) };
-                batch.settled[slot] = [address, life.into(), from, tick(found.during.end)];
-            }
-        });
+    }
+
+    fn tick(&self, moment: Moment) -> u64 {
+        if self.resolver.recording.events.have_times { moment.time } else { moment.position }
+    }
+
+    #[inline(never)]
+    fn remember(
+        &self,
+        batch: &mut Batch,
+        memo: &mut Memo,
+        block: u64,
+        address: u64,
+        seen: &Sighting,
+    ) -> Finding {
+        let Resolution { finding, needs_patch, cell, during } = self.settle(batch, address, *seen);
+        // An earlier sample, later in the file, must still move the patch forward.
+        let after = self.tick(if needs_patch { seen.moment } else { during.start });
+        let before = self.tick(during.end);
+        memo.insert(block, Settled { life: seen.life, cell, after, before, finding });
+        finding
     }
 
     fn settle(&self, batch: &mut Batch, address: u64, seen: Sighting) -> Resolution {

@@ -198,7 +198,8 @@ fn a_thousand_dumps_in_as_many_folders_need_few_descriptors() {
     recording.write(scratch.path("perf.data"));
     let mut shell = scratch.program("sh");
     shell.args(["-c", "ulimit -n 64 && exec \"$0\"", env!("CARGO_BIN_EXE_jitinject")]);
-    Run::of(shell.env("RAYON_NUM_THREADS", "100")).success();
+    let stderr = Run::of(shell.env("RAYON_NUM_THREADS", "100")).success().stderr;
+    assert!(!stderr.contains("open files"), "{stderr}");
     let beside_dump = |pid| scratch.path(format!("{pid}/jitted-{pid}-0.so"));
     assert_eq!(scratch.elves(), (PID..PID + 1000).map(beside_dump).collect::<Vec<_>>());
 }

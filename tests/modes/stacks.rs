@@ -76,10 +76,10 @@ fn stacks_last_through_reuse_moves_and_forks() {
 }
 
 #[test]
-fn a_pack_never_reaches_across_a_library_and_has_no_holes() {
+fn a_pack_never_reaches_across_a_library_or_a_wide_gap() {
     let (mut recording, mut dump) = (process_with_stack_copies(), Dump::new(PID));
-    let (far, library) = (CODE + (512 << 20), CODE + (600 << 20));
-    let (beyond, farther) = (library + 0x1_0000, library + (2 << 30));
+    let (far, library) = (CODE + 0x8000, CODE + 0xa000);
+    let (beyond, farther) = (library + 0x2000, library + (1 << 20));
     recording.file(PID, at(1), library, 0x1000, "/nonexistent/library.so");
     let starts = [("near", CODE), ("far", far), ("beyond", beyond), ("farther", farther)];
     for (step, (name, start)) in (1..).zip(starts) {
@@ -90,7 +90,7 @@ fn a_pack_never_reaches_across_a_library_and_has_no_holes() {
     let scratch = Scratch::with(&recording, &[&dump]);
     scratch.inject(&["--pack"]);
     assert_eq!(groups(&scratch), [vec!["beyond"], vec!["farther"], vec!["near", "far"]]);
-    assert!(scratch.elves().iter().all(|path| fs::metadata(path).unwrap().len() < 4096));
+    assert!(scratch.elves().iter().all(|path| fs::metadata(path).unwrap().len() < 0x9000));
 }
 
 #[test]
