@@ -34,7 +34,6 @@ pub fn audit(listing: &mut Listing, functions: &mut [Function], faults: &mut Fau
             for function in chunk.iter_mut().filter(|function| function.moved_from == 0) {
                 if listing.code(function).is_some_and(|code| code.iter().all(|&byte| byte == 0)) {
                     found.add(Fault::ZeroCode, listing.offset_of(function));
-                    function.has_code = false;
                 }
                 function.has_lines = check(listing, function, &mut rows, &mut found);
             }

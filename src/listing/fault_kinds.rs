@@ -94,7 +94,7 @@ faults! {
         "named, but with nothing to annotate",
         "takes other bytes for the code, or drops the load", Cost::None;
     ZeroCode "zero-code": "load" "whose code bytes are all zero",
-        "named, but with nothing to annotate",
+        "kept as they are, so annotate has no true instructions to show",
         "shows the zeros as the code", Cost::None;
     PaddedLoad "padded-load": "load" "with padding after the code",
         "the code is read from just after the name",
@@ -144,6 +144,9 @@ faults! {
     OverwrittenFile "file-overwritten": "line table" "with file names whose first 16 bytes are garbage",
         "restored from the function names",
         "shows garbage, and misreads the rows after a NUL", Cost::None;
+    FileAssumed "file-assumed": "line table" "with overwritten file names that match several scripts",
+        "the function's own script is assumed, which inlined code may not be from",
+        "shows garbage for the file", Cost::None;
     FolderLost "folder-overwritten": "line table" "with overwritten file names that match no single script",
         "the end of the path is kept",
         "shows garbage, and misreads the rows after a NUL", Cost::None;

@@ -64,7 +64,8 @@ impl Scripts {
         let own = own.filter(|own| own.len() == file.len() && tail(own) == tail(file));
         if let Some(path) = own.or_else(|| self.only_match(file)) {
             if path != file {
-                report(Fault::OverwrittenFile);
+                let is_certain = self.only_match(file).is_some();
+                report(if is_certain { Fault::OverwrittenFile } else { Fault::FileAssumed });
             }
             return Some(path);
         }

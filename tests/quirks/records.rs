@@ -82,11 +82,11 @@ fn a_load_without_code_keeps_its_name_and_lines() {
 }
 
 #[test]
-fn code_that_was_reported_before_it_was_written_is_not_shown() {
+fn code_that_was_reported_before_it_was_written_is_told_of() {
     let mut dump = Dump::new(PID);
     let seen = judge::dump(dump.load(at(1), CODE, "early", &[0; 64]), &[8]);
     assert_eq!(seen.names, ["early"]);
-    assert!(seen.code().is_empty());
+    assert_eq!(seen.code(), [[0; 64]]);
     seen.repaired(&["zero-code"]);
 }
 

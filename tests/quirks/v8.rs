@@ -92,6 +92,7 @@ fn an_ambiguous_name_keeps_only_what_is_certain() {
     assert_eq!(seen.lines[1].trim_start_matches("./"), "lib/x.js:2");
     assert_eq!(seen.lines[2], "");
     seen.warned("lines-lost", &["1 line table"]);
+    assert!(seen.injected.json["sources"][0]["repairs"].to_string().contains("file-assumed"));
 }
 
 #[test]
