@@ -112,3 +112,45 @@ pub(super) fn require(holds: bool, otherwise: &str) -> io::Result<()> {
     let refusal = || format!("cannot put these functions in one ELF file: {otherwise}");
     if holds { Ok(()) } else { Err(io::Error::new(io::ErrorKind::InvalidInput, refusal())) }
 }
+
+#[cfg(test)]
+mod tests {
+    use object::{Object, ObjectSymbol};
+
+    use super::*;
+    use crate::bytes::Endian;
+    use crate::elf::{first_offset, next_offset};
+
+    const I386: Target = Target { machine: 3, is_64: false, endian: Endian::Little };
+
+    fn member(offset: u64, size: u32) -> Member<'static> {
+        let (name, lines, frames) = (b"f".into(), Default::default(), Vec::new());
+        Member { offset, address: offset, size, name, code: None, is_thumb: false, lines, frames }
+    }
+
+    #[test]
+    fn addresses_too_high_for_32_bits_make_a_64_bit_file() {
+        let offsets =
+            std::iter::successors(Some(first_offset(false)), |at| Some(next_offset(*at, 1 << 30)));
+        let members: Vec<_> = offsets.take(5).map(|offset| member(offset, 1 << 30)).collect();
+        let image = Image::build(I386, Layout::Plain, &members).unwrap();
+        let file = object::File::parse(image.as_bytes().unwrap()).unwrap();
+        assert_eq!(file.symbols().last().unwrap().address(), 5 << 30);
+    }
+
+    #[test]
+    fn members_that_would_get_wrong_names_are_refused() {
+        let start = first_offset(false);
+        for (layout, members) in [
+            (Layout::Plain, vec![]),
+            (Layout::Plain, vec![member(0, 8)]),
+            (Layout::Plain, vec![member(start, 8), member(start + 7, 8)]),
+            (Layout::Plain, vec![Member { code: Some(&[0; 4]), ..member(start, 8) }]),
+            (Layout::Anchored, vec![member(8, 8)]),
+            (Layout::Anchored, vec![member(0, 8), member(1 << 30, 8)]),
+        ] {
+            let error = Image::build(I386, layout, &members).err().unwrap();
+            assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
+        }
+    }
+}
