@@ -11,7 +11,7 @@ const MOST_MEMBERS: usize = 32_768;
 /// Bounds the memory needed to build a pack, and the time that addr2line needs to open it.
 pub const MOST_WEIGHT: u32 = 8 << 20;
 /// Functions without code weigh little, but still take up offsets.
-const MOST_OFFSET: u64 = 512 << 20;
+const MOST_SPAN: u64 = 512 << 20;
 
 pub fn add(plan: &mut Plan, sources: &Sources, shelves: &Shelves, choice: &Choice) {
     let shelf = |id: &FunctionId| shelves.of(&sources.functions[*id as usize]);
@@ -21,13 +21,14 @@ pub fn add(plan: &mut Plan, sources: &Sources, shelves: &Shelves, choice: &Choic
         let mut free_offset = None;
         for &(_, id) in alike {
             let (function, weight) = (&sources.functions[id as usize], weight(sources, id));
+            let first = elf::first_offset(function.has_code);
             let fits = |offset: &u64| {
-                offset + u64::from(function.size) <= MOST_OFFSET
+                offset - first + u64::from(function.size) <= MOST_SPAN
                     && plan.has_room(MOST_MEMBERS, weight)
             };
             let offset = free_offset.filter(fits).unwrap_or_else(|| {
                 plan.start_file(Layout::Plain, None);
-                elf::first_offset(function.has_code)
+                first
             });
             plan.add_member(id, offset, weight);
             free_offset = Some(elf::next_offset(offset, function.size));

@@ -203,3 +203,31 @@ fn a_thousand_dumps_in_as_many_folders_need_few_descriptors() {
     let beside_dump = |pid| scratch.path(format!("{pid}/jitted-{pid}-0.so"));
     assert_eq!(scratch.elves(), (PID..PID + 1000).map(beside_dump).collect::<Vec<_>>());
 }
+
+#[test]
+fn map_entries_are_packed_in_every_mode_until_their_offsets_run_out() {
+    const HUGE: u64 = 500 << 20;
+    let (mut recording, far) = (Recording::new(), 0x7000_0000_0000);
+    recording.exec(PID, at(0), "jit").anon(PID, at(1), CODE, CODE_SIZE).anon(
+        PID,
+        at(1),
+        far,
+        10 * HUGE,
+    );
+    let small = [(slot(0), 64, "one".into()), (slot(1), 64, "two".into())];
+    let huge = (0..10).map(|number| (far + number * HUGE, HUGE, format!("huge{number}")));
+    let (mut map, mut names) = (String::new(), Vec::new());
+    for (step, (start, size, name)) in (2..).zip(small.into_iter().chain(huge)) {
+        recording.sample(PID, at(step), start + size - 1);
+        map += &format!("{start:x} {size:x} {name}\n");
+        names.push(name);
+    }
+    for mode in MODES {
+        let scratch = Scratch::with(&recording, &[]);
+        scratch.write(format!("perf-{PID}.map"), &map);
+        let injected = scratch.inject(mode);
+        assert_eq!(scratch.elves().len(), 10, "{mode:?}");
+        assert_eq!(groups(&scratch)[9], ["one", "two", "huge0"]);
+        perfs().iter().for_each(|perf| assert_eq!(perf.names(&injected.output), names));
+    }
+}
