@@ -158,3 +158,43 @@ fn no_name_is_wrong_where_only_samples_have_times() {
         );
     }
 }
+
+#[test]
+fn the_estimate_does_not_need_the_headers_time() {
+    for time in [0, WALL / 1000] {
+        let layout = Layout { clock: None, ..Layout::default() };
+        let (recording, dump, truth) = long_run(layout, |time| time + 250_000_000, |time| time);
+        assert_estimated(&recording, &Dump { time, ..dump }, &truth);
+    }
+}
+
+#[test]
+fn on_another_clock_a_child_still_inherits_only_what_came_before_the_fork() {
+    let later = |milliseconds| at(milliseconds) + 5_000_000_000;
+    let mut dump = dump_of(PID, "inherited");
+    dump.load(at(200), A, "parent's", &NOPS);
+    let mut recording = Recording::with(Layout { clock: None, ..Layout::default() });
+    recording.exec(PID, later(0), "jit").anon(PID, later(0), CODE, CODE_SIZE);
+    recording.marker(PID, later(0) + 1000, format!("/nonexistent/jit-{PID}.dump"));
+    recording.sample(PID, later(2), A).fork(PID, later(100), CHILD);
+    recording.sample(PID, later(300), A).sample(CHILD, later(301), A);
+    names_are(&recording, &[&dump], &["inherited", "parent's", "inherited"]);
+}
+
+#[test]
+fn on_another_clock_a_dump_is_still_refused_for_its_addresses() {
+    let mut dump = Dump::new(PID);
+    dump.load(at(1), 0x9000_0000, "other run", &NOPS);
+    let mut recording = Recording::with(Layout { clock: None, ..Layout::default() });
+    recording.jit_process(PID).sample(PID, at(5), A);
+    names_are(&recording, &[&dump], &[UNKNOWN]).warning("dump-stale");
+}
+
+#[test]
+fn wall_clock_times_in_a_dump_are_converted_exactly() {
+    let layout = Layout { clock_data: Some((WALL + at(0), at(0))), ..Layout::default() };
+    let mut recording = Recording::with(layout);
+    recording.jit_process(PID).sample(PID, at(10) - 1, A).sample(PID, at(10) + 1, A);
+    let dump = changing_dump(|time| WALL + time);
+    assert_eq!(names_are(&recording, &[&dump], &["old", "new"]).stderr, "");
+}

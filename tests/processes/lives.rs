@@ -182,3 +182,61 @@ fn one_containers_dump_is_not_lent_to_another() {
     recording.sample(PID, at(200), A).sample(OTHER, at(201), A);
     assert_ne!(names_are(&recording, &[&kept], &[UNKNOWN, "kept"]).warnings(), [""; 0]);
 }
+
+#[test]
+fn a_daemons_code_is_named_after_its_parent_has_left() {
+    // The runtime opened its dump, forked, and went on in the child under the old PID's name.
+    let mut dump = dump_of(PID, "before the fork");
+    dump.pid = CHILD;
+    dump.load(at(5000), B, "in the daemon", &NOPS).pid = PID;
+    let mut recording = Recording::new();
+    recording.jit_process(PID).fork(PID, at(10), CHILD).exit(PID, at(11));
+    recording.sample(CHILD, at(20), A).sample(CHILD, at(5001), B);
+    names_are(&recording, &[&dump], &["before the fork", "in the daemon"]);
+}
+
+#[test]
+fn workers_forked_before_an_attach_keep_their_parents_code() {
+    let mut recording = Recording::new();
+    for (parent, pid) in [(PID, CHILD), (1, PID)] {
+        recording
+            .synthesized_fork(parent, pid)
+            .comm(pid, pid, 0, "jit")
+            .anon(pid, 0, CODE, CODE_SIZE);
+        recording.marker(pid, 0, format!("/nonexistent/jit-{PID}.dump"));
+    }
+    recording.sample(CHILD, at(5000), A).sample(PID, at(5001), A);
+    names_are(&recording, &[&dump_of(PID, "shared")], &["shared"; 2]);
+}
+
+#[test]
+fn a_fork_from_any_thread_inherits_the_code() {
+    let worker = PID + 10;
+    let mut recording = Recording::new();
+    recording.jit_process(PID).thread(PID, at(2), worker);
+    let fork = recording.body().u32(CHILD).u32(PID).u32(CHILD).u32(worker).u64(at(3)).done();
+    recording.side_band(kind::FORK, 0, (PID, worker), at(3), &fork).sample(CHILD, at(4), A);
+    names_are(&recording, &[&dump_of(PID, "inherited")], &["inherited"]);
+}
+
+#[test]
+fn a_fork_that_lies_later_in_the_file_than_its_childs_samples_counts() {
+    let mut recording = Recording::new();
+    recording.sample(CHILD, at(11), A).exec(CHILD, at(12), "other").sample(CHILD, at(13), A);
+    recording.jit_process(PID).fork(PID, at(10), CHILD).round();
+    names_are(&recording, &[&dump_of(PID, "inherited")], &["inherited", UNKNOWN]);
+}
+
+#[test]
+fn containers_that_cannot_be_told_apart_are_not_named_in_silence() {
+    // Both were running before the recording began, with code at the same address.
+    let mut recording = Recording::new();
+    let scratch = Scratch::new();
+    for pid in [PID, OTHER] {
+        recording.comm(pid, pid, 0, "jit").anon(pid, 0, CODE, CODE_SIZE);
+        recording.marker(pid, 0, "/nonexistent/jit-1.dump").sample(pid, at(5000), A);
+        scratch.write(format!("dumps/{pid}/jit-1.dump"), dump_of(1, &format!("of {pid}")).bytes());
+    }
+    recording.write(scratch.path("perf.data"));
+    scratch.run(&["--jit-dir", "dumps", "--strict"]).exits(3);
+}
