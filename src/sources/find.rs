@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::{fs, io};
 
 use rustc_hash::FxHashMap;
@@ -94,7 +95,11 @@ impl<'run> Finder<'run> {
     }
 
     pub fn open(&self, path: &Path) -> Result<Mapped, Warning> {
+        // One at a time, so that many threads do not need many descriptors.
+        static OPENING: Mutex<()> = Mutex::new(());
+        let turn = OPENING.lock();
         let file = Mapped::open(path).map_err(unreadable)?;
+        drop(turn);
         match host::untrusted_owner(path, file.owner(), self.recording.input.main.owner()) {
             Some(owner) if !self.options.force => {
                 let message = format!(

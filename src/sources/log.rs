@@ -67,3 +67,12 @@ pub fn missing(places: &[PathBuf], recording: &Recording, life: LifeId) -> Warni
         format!("the dump of {process} is not at {places}; pass its folder with --jit-dir"),
     )
 }
+
+pub fn indistinguishable(path: &Path, recording: &Recording, life: LifeId) -> Warning {
+    let (path, process) = (shown(path), advice::process(recording, life));
+    let step = "start recording before the processes start";
+    let message = format!(
+        "the dump of {process} cannot be told from another's, such as {path}, so neither is used; {step}"
+    );
+    Warning::new(Code::DumpMissing, message)
+}
