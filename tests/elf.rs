@@ -136,10 +136,18 @@ fn checkers_find_no_fault() {
         assert!(written.read("objdump", &["-t", "-T"], &file).contains(&name(0)));
         written.read("llvm-dwarfdump", &["--verify"], &file);
         let lint = Run::of(written.scratch.program("eu-elflint").arg("--strict").arg(&file));
-        // That header would lead libdw to the frames that only libunwind can use.
-        let on_purpose = "executable/DSO with .eh_frame_hdr section does not have a PT_GNU_EH_FRAME program header entry";
-        let expected = if shape.is_unwound { on_purpose } else { "No errors" };
-        assert_eq!(lint.stdout.trim(), expected, "{shape:?}, code: {has_code}");
+        // docs/elf.md gives the reasons for these.
+        let mut expected = Vec::new();
+        if shape.is_unwound {
+            expected.push("does not have a PT_GNU_EH_FRAME program header");
+        }
+        if !has_code {
+            expected.extend(["'.nocode' has unexpected type 8", "contains no executable sections"]);
+        }
+        assert_eq!(lint.status.success(), expected.is_empty(), "{shape:?}: {}", lint.stdout);
+        for remark in lint.stdout.lines().filter(|remark| *remark != "No errors") {
+            assert!(expected.iter().any(|it| remark.contains(it)), "{shape:?}: {remark}");
+        }
     }
 }
 
@@ -234,6 +242,19 @@ fn perf_finds_names_lines_and_code_in_every_layout() {
             );
             let instructions = text.lines().filter(|row| row.trim().starts_with(char::is_numeric));
             assert_eq!(instructions.count() as u64, if has_code { SIZE - 3 } else { 0 }, "{text}");
+        }
+    }
+}
+
+#[test]
+fn the_first_byte_of_a_function_without_code_has_its_line() {
+    let mut dump = Dump::new(PID);
+    dump.lines(at(1), CODE, &[(CODE, 7, "/a.lua")]).load_sized(at(1), CODE, SIZE, "trace", &[]);
+    for shape in shapes() {
+        let data = Written::new(shape, &dump, [CODE]);
+        for perf in perfs() {
+            let lines = perf.lines(&data.injected.output);
+            assert_eq!(lines, [Some("/a.lua:7".to_owned())], "{shape:?}, {perf:?}");
         }
     }
 }

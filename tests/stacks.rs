@@ -22,8 +22,9 @@ fn in_every_way(scratch: &Scratch, check: impl Fn(Vec<Vec<String>>, &str)) {
     for (number, mode) in MODES.iter().enumerate() {
         for folder in [&format!("elves-{number}"), "/tmp"] {
             let injected = scratch.inject(&[mode, &["--elf-dir", folder][..]].concat());
-            let paths = injected.data().mappings().into_iter().map(|it| it.path_text());
-            let _ours = Removed(paths.filter(|path| path.starts_with("/tmp/jit")).collect());
+            let mut elves = injected.data().mappings();
+            elves.retain(|mapping| mapping.path_text().contains("/jitted-"));
+            let _elves = Removed(elves.iter().map(Mapping::path_text).collect());
             for perf in perfs() {
                 let stacks = perf.stacks(&injected.output).into_iter().map(|it| it.frames);
                 check(stacks.collect(), &format!("{mode:?} in {folder}, {}", perf.path.display()));
@@ -32,12 +33,12 @@ fn in_every_way(scratch: &Scratch, check: impl Fn(Vec<Vec<String>>, &str)) {
     }
 }
 
-/// Files in `/tmp`, of which the ELFs are removed when a test passes or fails.
+/// Files that are removed whether a test passes or fails.
 struct Removed(Vec<String>);
 
 impl Drop for Removed {
     fn drop(&mut self) {
-        for path in self.0.iter().filter(|path| path.ends_with(".so")) {
+        for path in &self.0 {
             // Several mappings name one file.
             let _ = fs::remove_file(path);
         }

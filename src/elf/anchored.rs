@@ -46,7 +46,7 @@ pub(super) fn lay_out<'a>(
     file.add_note(false);
     // perf turns a symbol's address into an offset by the first segment that holds it, and an
     // offset into an address by the first section named .text. These two exist only to give it BASE.
-    file.add_segment(builder::load(true, 0, BASE, 0, span));
+    file.add_segment(builder::load(0, BASE, 0, span));
     let [code_name, no_code_name] = [true, false].map(|it| file.name(builder::section_name(it)));
     let first_section = file.add_header(builder::functions(code_name, true, 0, BASE, 0)) + 1;
 
@@ -55,13 +55,7 @@ pub(super) fn lay_out<'a>(
         let name = if member.code.is_some() { code_name } else { no_code_name };
         file.add_header(builder::functions(name, member.code.is_some(), offset, address, size));
         let code = member.code.unwrap_or_default();
-        file.add_segment(builder::load(
-            member.code.is_some(),
-            offset,
-            address,
-            code.len() as u64,
-            size,
-        ));
+        file.add_segment(builder::load(offset, address, code.len() as u64, size));
         file.add_code(offset, code);
     }
 

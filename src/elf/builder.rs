@@ -194,11 +194,9 @@ pub fn functions(
     sh_addr: u64,
     sh_size: u64,
 ) -> SectionHeader {
-    let (sh_type, sh_flags) = if has_code {
-        (elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR)
-    } else {
-        (elf::SHT_NOBITS, elf::SHF_ALLOC)
-    };
+    let sh_type = if has_code { elf::SHT_PROGBITS } else { elf::SHT_NOBITS };
+    // In any other kind of section, GNU addr2line takes a symbol's first byte for a variable.
+    let sh_flags = elf::SHF_ALLOC | elf::SHF_EXECINSTR;
     SectionHeader { sh_name, sh_type, sh_flags, sh_addr, sh_offset, sh_size, ..data(1) }
 }
 
@@ -217,14 +215,8 @@ pub fn segment(p_type: elf::ProgramType, p_offset: u64, address: u64, size: u64)
     }
 }
 
-/// A segment of functions, of which only the first `p_filesz` bytes are in the file.
-pub fn load(
-    has_code: bool,
-    p_offset: u64,
-    address: u64,
-    p_filesz: u64,
-    size: u64,
-) -> ProgramHeader {
-    let p_flags = if has_code { elf::PF_R | elf::PF_X } else { elf::PF_R };
+/// An executable segment, of which only the first `p_filesz` bytes are in the file.
+pub fn load(p_offset: u64, address: u64, p_filesz: u64, size: u64) -> ProgramHeader {
+    let p_flags = elf::PF_R | elf::PF_X;
     ProgramHeader { p_flags, p_filesz, ..segment(elf::PT_LOAD, p_offset, address, size) }
 }
