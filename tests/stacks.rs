@@ -262,6 +262,13 @@ fn node_stacks_show_the_callers_of_the_hot_function() {
 #[test]
 fn cpython_stacks_show_the_callers_of_the_hot_function() {
     let named = env::var_os("JITINJECT_TEST_PYTHON").map(PathBuf::from);
-    let Some(python) = named.or_else(|| tool("python3.13")) else { return };
+    let usual = [checkout("target/python/bin/python3.13"), "python3.13".into()];
+    // A version manager can put a name on PATH that does not run.
+    let runs = |python: &PathBuf| {
+        Scratch::new().program(python).arg("-V").output().is_ok_and(|run| run.status.success())
+    };
+    let Some(python) = named.or_else(|| usual.into_iter().find(runs)) else {
+        return skip("python3.13 is not installed");
+    };
     check_runtime(&python, &["-X", "perf_jit"], "tests/unwinding/hot.py", "py::hot_loop");
 }
