@@ -36,6 +36,8 @@ pub struct Mappings<'a> {
 struct Area {
     time: u64,
     life: LifeId,
+    /// The thread to credit, if not the main one.
+    tid: Option<u32>,
     start: u64,
     len: u64,
     function: Option<FunctionId>,
@@ -92,7 +94,10 @@ impl<'a> Mappings<'a> {
             self.skip_unwritten();
             let Placement { time, life, start, size, .. } = *next;
             let (len, function) = (size.into(), next.function());
-            self.map(Area { time, life, start, len, function, renews_window: false }, &mut emit)?;
+            self.map(
+                Area { time, life, tid: None, start, len, function, renews_window: false },
+                &mut emit,
+            )?;
         }
         Ok(())
     }
@@ -108,9 +113,12 @@ impl<'a> Mappings<'a> {
         {
             self.patches = rest;
             self.skip_unwritten();
-            let Patch { time, life, function, .. } = *next;
+            let Patch { time, life, tid, function, .. } = *next;
             let (start, len) = (next.range.start, next.range.end - next.range.start);
-            self.map(Area { time, life, start, len, function, renews_window: true }, &mut emit)?;
+            self.map(
+                Area { time, life, tid: Some(tid), start, len, function, renews_window: true },
+                &mut emit,
+            )?;
         }
         Ok(())
     }
@@ -128,8 +136,10 @@ impl<'a> Mappings<'a> {
 
     fn map(&mut self, area: Area, emit: &mut impl FnMut(NewMapping) -> Result<()>) -> Result<()> {
         let Area { time, life, start, len, .. } = area;
+        let pid = self.recording.processes.lives[life as usize].pid;
         let blank = Mapping {
-            pid: self.recording.processes.lives[life as usize].pid,
+            pid,
+            tid: area.tid.unwrap_or(pid),
             start,
             len,
             offset: 0,

@@ -9,8 +9,9 @@ use crate::*;
 
 /// The limit on CPU seconds only turns a runaway into a failure.
 fn run_capped(scratch: &Scratch, flags: &[&str]) -> Run {
-    let script = r#"ulimit -d 250000 && ulimit -t 300 && exec "$0" --json - "$@""#;
-    Run::of(shell(scratch, script).args(flags))
+    let script = r#"ulimit -d 250000 && ulimit -t 100 && exec "$0" --json - "$@""#;
+    // Printing a backtrace without memory can deadlock.
+    Run::of(shell(scratch, script).args(flags).env("RUST_BACKTRACE", "0"))
 }
 
 fn bytes_in(scratch: &Scratch) -> u64 {
@@ -192,6 +193,20 @@ fn bomb(block: Vec<u8>, copies: u32, window_log: u32) -> Scratch {
     Scratch::with(&recording, &[])
 }
 
+/// A recording of one zstd frame with `copies` of `blocks`, which is quicker than compressing.
+fn spelled_out_zstd(window_log: u8, blocks: &[u8], copies: usize) -> Scratch {
+    let frame =
+        [&[0x28, 0xb5, 0x2f, 0xfd, 0, (window_log - 10) << 3], &blocks.repeat(copies)[..]].concat();
+    let mut recording = Recording::new();
+    frame.chunks(60_000).for_each(|piece| _ = recording.raw(kind::COMPRESSED, 0, piece));
+    Scratch::with(&recording, &[])
+}
+
+/// The zstd block for `len` times `byte`.
+fn run_of(byte: u8, len: u32) -> [u8; 4] {
+    (u32::from(byte) << 24 | len << 3 | 2).to_le_bytes()
+}
+
 /// A record of a type that nobody knows.
 fn unknown_record(body: &[u8]) -> Vec<u8> {
     Bytes::new(Endian::Little).u32(120).u16(0).u16(8 + body.len() as u16).raw(body).done()
@@ -206,15 +221,17 @@ fn assert_refused(scratch: &Scratch, cause: &str) {
 #[test]
 fn a_decompression_bomb_is_refused() {
     // Every byte is 0x50, which reads as records of an unknown type and 20,560 bytes.
-    let block = [vec![0x50; 20_560 * 200], unknown_record(&[0; 8])].concat();
-    assert_refused(&bomb(block, 150, 20), "decompressed size");
+    assert_refused(&spelled_out_zstd(20, &run_of(0x50, 128 << 10), 50_000), "decompressed size");
     let block = [unknown_record(&[]).repeat(500_000), unknown_record(&[0; 8])].concat();
-    assert_refused(&bomb(block, 50, 20), "decompressed records");
+    assert_refused(&bomb(block, 12, 20), "decompressed records");
 }
 
 #[test]
 fn the_ratio_of_real_stack_copies_is_no_bomb() {
-    let scratch = bomb(unknown_record(&[0; 65_520]), 7000, 20);
+    let raw_block_of_eight = [8 << 3, 0, 0];
+    let record =
+        [&raw_block_of_eight, &unknown_record(&[0; 65_520])[..8], &run_of(0, 65_520)].concat();
+    let scratch = spelled_out_zstd(20, &record, 7000);
     assert!(bytes_in(&scratch) < 7000 * 65_528 / 2300);
     run_capped(&scratch, &[]).success();
 }
@@ -227,8 +244,8 @@ fn what_only_a_large_window_can_compress_does_not_fill_the_disk() {
     add_compressed(
         recording.jit_process(PID),
         noise.chunks(64_000).flat_map(unknown_record).collect(),
-        200,
-        23,
+        160,
+        21,
     );
     dump.load(at(1), CODE, "hot", &NOPS);
     let scratch = Scratch::with(recording.sample(PID, at(2), CODE), &[&dump]);
@@ -253,7 +270,7 @@ fn a_bomb_of_processes_is_refused() {
 
 #[test]
 fn a_gigabyte_zstd_window_is_refused() {
-    assert_refused(&bomb(unknown_record(&[0; 8]), 1, 30), "memory");
+    assert_refused(&spelled_out_zstd(30, &run_of(0x50, 20_560), 1), "memory");
 }
 
 #[test]

@@ -148,18 +148,18 @@ impl Events {
         let all = record.bytes.get(8..)?;
         let (body, trailer) = all.split_at(all.len().checked_sub(layout.trailer_size())?);
         let has = |field| layout.has_trailer && layout.fields & field != 0;
-        let pid = self.endian.u32(trailer, 0).filter(|_| has(field::TID));
+        let [pid, tid] = [0, 4].map(|at| self.endian.u32(trailer, at).filter(|_| has(field::TID)));
         let time =
             self.endian.u64(trailer, layout.size_of(field::TID)).filter(|_| has(field::TIME));
-        Some((body, Trailer { pid, time }))
+        Some((body, Trailer { pid, tid, time }))
     }
 
     /// Appends the trailer of a new record, which belongs to the first event.
-    pub(super) fn put_trailer(&self, out: &mut Vec<u8>, pid: u32, time: u64) {
+    pub(super) fn put_trailer(&self, out: &mut Vec<u8>, pid: u32, tid: u32, time: u64) {
         for field in field::TRAILER {
             match field {
                 _ if !self.first.has_trailer || self.first.fields & field == 0 => {}
-                field::TID => self.endian.put_u64(out, u64::from(pid) << 32 | u64::from(pid)),
+                field::TID => [pid, tid].into_iter().for_each(|id| self.endian.put_u32(out, id)),
                 field::TIME => self.endian.put_u64(out, time),
                 field::CPU => self.endian.put_u64(out, 0),
                 _ => self.endian.put_u64(out, self.first_id),
@@ -174,5 +174,6 @@ impl Events {
 
 pub struct Trailer {
     pub pid: Option<u32>,
+    pub tid: Option<u32>,
     pub time: Option<u64>,
 }

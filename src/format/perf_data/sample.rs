@@ -15,6 +15,7 @@ pub enum Evidence {
 
 pub struct Sample<'data> {
     pub pid: Option<u32>,
+    pub tid: Option<u32>,
     pub time: Option<u64>,
     pub ip: Option<u64>,
     endian: Endian,
@@ -48,9 +49,10 @@ impl<'data> Sample<'data> {
                 has_trailer: false,
             };
             let (body, trailer) = events.split(record)?;
-            let (pid, time) = (trailer.pid, trailer.time);
+            let (pid, tid, time) = (trailer.pid, trailer.tid, trailer.time);
             return Some(Self {
                 pid,
+                tid,
                 time,
                 ip: None,
                 endian,
@@ -63,12 +65,13 @@ impl<'data> Sample<'data> {
         let mut at =
             Cursor::new(record.bytes.get(8 + layout.size_of(field::IDENTIFIER)..)?, endian);
         let ip = if has(field::IP) { Some(at.u64()?) } else { None };
-        let pid = if has(field::TID) { endian.u32(at.take(8)?, 0) } else { None };
+        let ids = at.take(layout.size_of(field::TID))?;
+        let (pid, tid) = (endian.u32(ids, 0), endian.u32(ids, 4));
         let time = if has(field::TIME) { Some(at.u64()?) } else { None };
         at.take(
             layout.size_of(field::ADDR | field::ID | field::STREAM_ID | field::CPU | field::PERIOD),
         )?;
-        Some(Self { pid, time, ip, endian, layout, rest: at.rest() })
+        Some(Self { pid, tid, time, ip, endian, layout, rest: at.rest() })
     }
 
     /// Whether the fields fit in the record. One with a layout newer than we know is believed.

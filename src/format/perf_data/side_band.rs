@@ -24,6 +24,7 @@ pub enum SideBand<'data> {
 
 pub struct Mapping<'data> {
     pub pid: u32,
+    pub tid: u32,
     pub start: u64,
     pub len: u64,
     pub offset: u64,
@@ -39,7 +40,7 @@ impl<'data> SideBand<'data> {
         let (mut at, is_variant) = (Cursor::new(body, endian), record.misc & MISC_VARIANT != 0);
         Some(match record.kind {
             kind::MMAP | kind::MMAP2 => {
-                let (pid, _tid, start, len, offset) =
+                let (pid, tid, start, len, offset) =
                     (at.u32()?, at.u32()?, at.u64()?, at.u64()?, at.u64()?);
                 let (mut build_id, mut is_executable, mut is_huge) = (None, !is_variant, false);
                 if record.kind == kind::MMAP2 {
@@ -53,6 +54,7 @@ impl<'data> SideBand<'data> {
                 let path = until_nul(at.rest());
                 Self::Mapping(Mapping {
                     pid,
+                    tid,
                     start,
                     len,
                     offset,
@@ -95,7 +97,7 @@ impl Mapping<'_> {
         );
         endian.put_u16(out, size as u16);
         endian.put_u32(out, self.pid);
-        endian.put_u32(out, self.pid);
+        endian.put_u32(out, self.tid);
         for value in [self.start, self.len, self.offset] {
             endian.put_u64(out, value);
         }
@@ -110,7 +112,7 @@ impl Mapping<'_> {
         out.extend_from_slice(self.path);
         out.push(0);
         pad(out, 8);
-        events.put_trailer(out, self.pid, time);
+        events.put_trailer(out, self.pid, self.tid, time);
     }
 }
 
