@@ -1,5 +1,6 @@
 //! Entry points for the fuzz targets in `tests/fuzz`. Each panics if a promise is broken.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs, io};
@@ -112,9 +113,9 @@ fn check_function(listing: &Listing, function: &Function) {
         lines,
         frames: listing.frames(function),
     }];
-    let mut elf = Vec::new();
+    let mut elf = io::Cursor::new(Vec::new());
     Image::build(listing.target, Layout::Plain, &members).unwrap().write_to(&mut elf).unwrap();
-    assert!(object::File::parse(&*elf).unwrap().symbols().next().is_some());
+    assert!(object::File::parse(&elf.get_ref()[..]).unwrap().symbols().next().is_some());
 }
 
 /// A byte of options, then a recording, a jitdump, a perf map, an OProfile dump and any `data.N`.
@@ -148,6 +149,7 @@ fn size_of_tree(path: &Path) -> io::Result<u64> {
         metadata if metadata.is_dir() => {
             fs::read_dir(path)?.map(|entry| size_of_tree(&entry?.path())).sum()
         }
-        metadata => Ok(metadata.len()),
+        // Holes cost nothing.
+        metadata => Ok(metadata.blocks() * 512),
     }
 }
