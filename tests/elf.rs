@@ -136,18 +136,7 @@ fn checkers_find_no_fault() {
         assert!(written.read("objdump", &["-t", "-T"], &file).contains(&name(0)));
         written.read("llvm-dwarfdump", &["--verify"], &file);
         let lint = Run::of(written.scratch.program("eu-elflint").arg("--strict").arg(&file));
-        // docs/elf.md gives the reasons for these.
-        let mut expected = Vec::new();
-        if shape.is_unwound {
-            expected.push("does not have a PT_GNU_EH_FRAME program header");
-        }
-        if !has_code {
-            expected.extend(["'.nocode' has unexpected type 8", "contains no executable sections"]);
-        }
-        assert_eq!(lint.status.success(), expected.is_empty(), "{shape:?}: {}", lint.stdout);
-        for remark in lint.stdout.lines().filter(|remark| *remark != "No errors") {
-            assert!(expected.iter().any(|it| remark.contains(it)), "{shape:?}: {remark}");
-        }
+        assert_eq!(lint.stdout.trim(), "No errors", "{shape:?} {has_code}");
     }
 }
 

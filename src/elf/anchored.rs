@@ -6,6 +6,7 @@
 
 use std::io;
 
+use object::elf;
 use object::write::elf::SectionHeader;
 
 use super::builder::{self, Builder};
@@ -42,11 +43,11 @@ pub(super) fn lay_out<'a>(
     let is_anchored = |member: &Member| member.address.checked_sub(anchor) == Some(member.offset);
     require(members.iter().all(is_anchored), "their offsets do not follow their addresses")?;
 
-    let mut file = Builder::new(target, 1 + members.len());
+    let mut file = Builder::new(target, 3 + members.len());
     file.add_note(false);
     // perf turns a symbol's address into an offset by the first segment that holds it, and an
     // offset into an address by the first section named .text. These two exist only to give it BASE.
-    file.add_segment(builder::load(0, BASE, 0, span));
+    file.add_segment(builder::load(true, 0, BASE, 0, span));
     let [code_name, no_code_name] = [true, false].map(|it| file.name(builder::section_name(it)));
     let first_section = file.add_header(builder::functions(code_name, true, 0, BASE, 0)) + 1;
 
@@ -55,7 +56,13 @@ pub(super) fn lay_out<'a>(
         let name = if member.code.is_some() { code_name } else { no_code_name };
         file.add_header(builder::functions(name, member.code.is_some(), offset, address, size));
         let code = member.code.unwrap_or_default();
-        file.add_segment(builder::load(offset, address, code.len() as u64, size));
+        file.add_segment(builder::load(
+            member.code.is_some(),
+            offset,
+            address,
+            code.len() as u64,
+            size,
+        ));
         file.add_code(offset, code);
     }
 
@@ -64,11 +71,10 @@ pub(super) fn lay_out<'a>(
         Some(add_window(&mut file, members))
     } else {
         // Finding nothing in a table, libunwind tries the frame pointer. Finding no table, it stops.
-        file.add_section(
-            ".eh_frame_hdr",
-            builder::data(4),
-            &eh_frame::search_table(target.endian, 0, &[]),
-        );
+        let size = eh_frame::search_table_size(0);
+        let mut table = eh_frame::search_table(target.endian, size as u32, &[]);
+        table.resize(size + WORD as usize, 0);
+        add_table(&mut file, 0, &table);
         None
     };
     if has_frames {
@@ -111,9 +117,21 @@ fn add_window(file: &mut Builder, members: &[Member]) -> Window {
     let address = WINDOW_SPACE
         + (u64::from(u32::from_le_bytes([a, b, c, d]) >> 2) << 32)
         + u64::from(low_half);
-    let (offset, sh_addr) = (file.align(WORD), address.wrapping_sub(anchor).wrapping_add(BASE));
-    file.add_section(".eh_frame_hdr", SectionHeader { sh_addr, ..builder::data(1) }, &contents);
+    let offset = add_table(file, address.wrapping_sub(anchor).wrapping_add(BASE), &contents);
     Window { address, offset, len: contents.len() as u64 }
+}
+
+/// Adds `.eh_frame_hdr` with the segments that it must have, and returns its offset.
+///
+/// libdw finds no entry for any address in it, and goes on to `.debug_frame`. It takes the file's
+/// extent from the first and the last segment, so this one lies between them.
+fn add_table(file: &mut Builder, sh_addr: u64, contents: &[u8]) -> u64 {
+    let (offset, size) = (file.align(WORD), contents.len() as u64);
+    let header = SectionHeader { sh_addr, sh_flags: elf::SHF_ALLOC, ..builder::data(1) };
+    file.add_section(".eh_frame_hdr", header, contents);
+    file.insert_segment(builder::segment(elf::PT_LOAD, offset, sh_addr, size));
+    file.add_segment(builder::segment(elf::PT_GNU_EH_FRAME, offset, sh_addr, size));
+    offset
 }
 
 /// All frames as if the first member lay at `base`, and in order each one's address and offset.

@@ -76,6 +76,12 @@ impl<'a> Builder<'a> {
         self.segments.push(segment);
     }
 
+    /// Adds a segment just after the first.
+    pub fn insert_segment(&mut self, segment: ProgramHeader) {
+        let first = self.segments.iter().position(|segment| segment.p_type == elf::PT_LOAD);
+        self.segments.insert(first.map_or(0, |first| first + 1), segment);
+    }
+
     /// Stores a section's name, and returns the value for `sh_name`.
     pub fn name(&mut self, name: &str) -> u32 {
         let offset = self.section_names.len() as u32;
@@ -195,8 +201,7 @@ pub fn functions(
     sh_size: u64,
 ) -> SectionHeader {
     let sh_type = if has_code { elf::SHT_PROGBITS } else { elf::SHT_NOBITS };
-    // In any other kind of section, GNU addr2line takes a symbol's first byte for a variable.
-    let sh_flags = elf::SHF_ALLOC | elf::SHF_EXECINSTR;
+    let sh_flags = if has_code { elf::SHF_ALLOC | elf::SHF_EXECINSTR } else { elf::SHF_ALLOC };
     SectionHeader { sh_name, sh_type, sh_flags, sh_addr, sh_offset, sh_size, ..data(1) }
 }
 
@@ -215,8 +220,15 @@ pub fn segment(p_type: elf::ProgramType, p_offset: u64, address: u64, size: u64)
     }
 }
 
-/// An executable segment, of which only the first `p_filesz` bytes are in the file.
-pub fn load(p_offset: u64, address: u64, p_filesz: u64, size: u64) -> ProgramHeader {
-    let p_flags = elf::PF_R | elf::PF_X;
+/// A segment of which only the first `p_filesz` bytes are in the file. It is executable if a
+/// section in it `has_code`.
+pub fn load(
+    has_code: bool,
+    p_offset: u64,
+    address: u64,
+    p_filesz: u64,
+    size: u64,
+) -> ProgramHeader {
+    let p_flags = if has_code { elf::PF_R | elf::PF_X } else { elf::PF_R };
     ProgramHeader { p_flags, p_filesz, ..segment(elf::PT_LOAD, p_offset, address, size) }
 }

@@ -7,6 +7,7 @@ use gimli::write::{
     Address, DebugLine, EndianVec, FileId, LineProgram, LineString, LineStringTable, StringTable,
 };
 use gimli::{Encoding, Format, LineEncoding, RunTimeEndian, constants as dw};
+use rustc_hash::FxHashMap;
 
 use super::Member;
 use super::builder::{self, Builder};
@@ -20,12 +21,20 @@ const MEMBERS_PER_UNIT: usize = 64;
 const UNKNOWN_FILE: &[u8] = b"[unknown]";
 
 const UNIT_ABBREVIATION: u8 = 1;
+const FUNCTION_ABBREVIATION: u8 = 2;
 #[rustfmt::skip]
-const ABBREVIATIONS: [u8; 14] = [
-    UNIT_ABBREVIATION, dw::DW_TAG_compile_unit.0 as u8, dw::DW_CHILDREN_no.0,
+const ABBREVIATIONS: [u8; 29] = [
+    UNIT_ABBREVIATION, dw::DW_TAG_compile_unit.0 as u8, dw::DW_CHILDREN_yes.0,
     dw::DW_AT_stmt_list.0 as u8, dw::DW_FORM_sec_offset.0 as u8,
     dw::DW_AT_low_pc.0 as u8, dw::DW_FORM_addr.0 as u8,
     dw::DW_AT_high_pc.0 as u8, dw::DW_FORM_data8.0 as u8,
+    dw::DW_AT_name.0 as u8, dw::DW_FORM_string.0 as u8,
+    0, 0,
+    FUNCTION_ABBREVIATION, dw::DW_TAG_subprogram.0 as u8, dw::DW_CHILDREN_no.0,
+    dw::DW_AT_low_pc.0 as u8, dw::DW_FORM_addr.0 as u8,
+    dw::DW_AT_high_pc.0 as u8, dw::DW_FORM_data4.0 as u8,
+    dw::DW_AT_decl_file.0 as u8, dw::DW_FORM_data4.0 as u8,
+    dw::DW_AT_decl_line.0 as u8, dw::DW_FORM_data4.0 as u8,
     dw::DW_AT_name.0 as u8, dw::DW_FORM_string.0 as u8,
     0, 0,
     0,
@@ -47,21 +56,26 @@ pub(super) fn add(file: &mut Builder, members: &[Member], base: u64) -> io::Resu
     let mut programs = DebugLine(EndianVec::new(endian));
     let (mut units, mut ranges) = (Vec::with_capacity(128), Vec::with_capacity(48));
     for members in members.chunks(MEMBERS_PER_UNIT) {
-        let program = line_program(encoding, members, base)
-            .write(
-                &mut programs,
-                encoding,
-                &mut LineStringTable::default(),
-                &mut StringTable::default(),
-            )
-            .map_err(io::Error::other)?;
+        let mut functions = Vec::new();
+        let program = line_program(encoding, members, base, |member, file, line| {
+            if member.code.is_none() {
+                put_function(&mut functions, target, member, base, (file, line));
+            }
+        })
+        .write(
+            &mut programs,
+            encoding,
+            &mut LineStringTable::default(),
+            &mut StringTable::default(),
+        )
+        .map_err(io::Error::other)?;
         let code = base + members[0].offset..base + members[members.len() - 1].end();
         let name = members
             .iter()
             .find_map(|member| member.lines.files.first())
             .map_or(UNKNOWN_FILE, Vec::as_slice);
         put_range(&mut ranges, target, units.len(), &code);
-        put_unit(&mut units, target, program.0, &code, name);
+        put_unit(&mut units, target, program.0, &code, name, &functions);
     }
     file.add_section(".debug_abbrev", builder::data(1), &ABBREVIATIONS);
     file.add_section(".debug_info", builder::data(1), &units);
@@ -70,16 +84,26 @@ pub(super) fn add(file: &mut Builder, members: &[Member], base: u64) -> io::Resu
     Ok(())
 }
 
-fn line_program(encoding: Encoding, members: &[Member], base: u64) -> LineProgram {
+/// Tells `begins` the file number and line of each member's first byte.
+fn line_program(
+    encoding: Encoding,
+    members: &[Member],
+    base: u64,
+    mut begins: impl FnMut(&Member, u32, u32),
+) -> LineProgram {
     let unnamed = || LineString::String(Vec::new());
     let mut program =
         LineProgram::new(encoding, LineEncoding::default(), unnamed(), None, unnamed(), None);
-    let add_file = |program: &mut LineProgram, name: &[u8]| {
-        program.add_file(LineString::String(name.to_vec()), program.default_directory(), None)
+    let mut numbers = FxHashMap::default();
+    let mut add_file = |program: &mut LineProgram, name: &[u8]| {
+        let id =
+            program.add_file(LineString::String(name.to_vec()), program.default_directory(), None);
+        let next = numbers.len() as u32 + 1;
+        (id, *numbers.entry(id).or_insert(next))
     };
-    let mut files: Vec<FileId> = Vec::new();
+    let mut files: Vec<(FileId, u32)> = Vec::new();
     let mut previous_names: &[Vec<u8>] = &[];
-    for Member { offset, size, lines, .. } in members {
+    for member @ Member { offset, size, lines, .. } in members {
         // Neighbours nearly always come from the same files.
         if lines.files != previous_names {
             files.clear();
@@ -93,7 +117,10 @@ fn line_program(encoding: Encoding, members: &[Member], base: u64) -> LineProgra
         program.begin_sequence(Some(Address::Constant(base + offset)));
         for row in prologue.iter().chain(&lines.rows) {
             let known_file = row.file.and_then(|index| files.get(index as usize).copied());
-            let file = known_file.unwrap_or_else(|| add_file(&mut program, UNKNOWN_FILE));
+            let (file, number) = known_file.unwrap_or_else(|| add_file(&mut program, UNKNOWN_FILE));
+            if row.offset == 0 {
+                begins(member, number, row.line);
+            }
             let next = program.row();
             (next.address_offset, next.file, next.line) =
                 (row.offset.into(), file, row.line.into());
@@ -105,9 +132,16 @@ fn line_program(encoding: Encoding, members: &[Member], base: u64) -> LineProgra
 }
 
 /// A compile unit. LLVM finds no line in one that does not state its addresses.
-fn put_unit(out: &mut Vec<u8>, target: Target, program: usize, code: &Range<u64>, name: &[u8]) {
+fn put_unit(
+    out: &mut Vec<u8>,
+    target: Target,
+    program: usize,
+    code: &Range<u64>,
+    name: &[u8],
+    functions: &[u8],
+) {
     let (endian, address_size) = (target.endian, target.address_size());
-    endian.put_u32(out, 21 + u32::from(address_size) + name.len() as u32);
+    endian.put_u32(out, 22 + u32::from(address_size) + (name.len() + functions.len()) as u32);
     endian.put_u16(out, VERSION);
     endian.put_u32(out, 0);
     out.extend_from_slice(&[address_size, UNIT_ABBREVIATION]);
@@ -115,6 +149,26 @@ fn put_unit(out: &mut Vec<u8>, target: Target, program: usize, code: &Range<u64>
     endian.put_address(out, address_size, code.start);
     endian.put_u64(out, code.end - code.start);
     out.extend_from_slice(name);
+    out.push(0);
+    out.extend_from_slice(functions);
+    out.push(0);
+}
+
+/// Outside an executable section, GNU addr2line takes a symbol's first byte for its declaration,
+/// and looks here instead of in the line table.
+fn put_function(
+    out: &mut Vec<u8>,
+    target: Target,
+    member: &Member,
+    base: u64,
+    (file, line): (u32, u32),
+) {
+    out.push(FUNCTION_ABBREVIATION);
+    target.endian.put_address(out, target.address_size(), base + member.offset);
+    for value in [member.size, file, line] {
+        target.endian.put_u32(out, value);
+    }
+    out.extend_from_slice(&member.name);
     out.push(0);
 }
 

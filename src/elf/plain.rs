@@ -56,7 +56,7 @@ pub(super) fn lay_out<'a>(
     if has_frames {
         add_frames(&mut file, members);
     }
-    file.add_segment(builder::load(0, 0, file.end(), file.end().max(end)));
+    file.add_segment(builder::load(has_code, 0, 0, file.end(), file.end().max(end)));
     Ok((file, Placed { base: 0, first_section, is_spread: false, least_size: 0, window: None }))
 }
 
