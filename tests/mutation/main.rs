@@ -18,6 +18,9 @@ const CHANGES_PER_FILE: usize = 200;
 /// Starting perf costs far more than a run, so it sees only one output in this many.
 const PERF_INTERVAL: usize = 61;
 
+/// What was changed, and the bytes with that change.
+type Variant = (String, Vec<u8>);
+
 fn inject(
     scratch: &Scratch,
     input: &str,
@@ -32,11 +35,7 @@ fn inject(
 }
 
 /// Runs with each variant in place of the file at `index`. Returns how many were accepted.
-fn try_variants(
-    layout: &Layout,
-    index: usize,
-    variants: impl Fn(&[u8]) -> Vec<(String, Vec<u8>)>,
-) -> usize {
+fn try_variants(layout: &Layout, index: usize, variants: impl Fn(&[u8]) -> Vec<Variant>) -> usize {
     let (files, perf) = (Files::new(layout), perf());
     let (scratch, mut accepted) = (files.lay_out(), 0);
     let opens = |perf: &Perf, name| {
@@ -82,11 +81,11 @@ fn is_recording(index: usize) -> bool {
     index == RECORDING || index >= PARTS
 }
 
-fn cuts(bytes: &[u8]) -> Vec<(String, Vec<u8>)> {
+fn cuts(bytes: &[u8]) -> Vec<Variant> {
     (0..bytes.len()).map(|len| (format!("cut at {len}"), bytes[..len].to_vec())).collect()
 }
 
-fn changed_fields(bytes: &[u8]) -> Vec<(String, Vec<u8>)> {
+fn changed_fields(bytes: &[u8]) -> Vec<Variant> {
     const EXTREMES: [u64; 8] = [0, 1, 8, 0x7fff_ffff, 1 << 40, 1 << 60, u64::MAX - 7, u64::MAX];
     let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     let mut below = |limit: usize| random.next_u32() as usize % limit;
@@ -103,7 +102,7 @@ fn changed_fields(bytes: &[u8]) -> Vec<(String, Vec<u8>)> {
     (0..CHANGES_PER_FILE).map(change).collect()
 }
 
-fn mutate_recordings(variants: fn(&[u8]) -> Vec<(String, Vec<u8>)>) {
+fn mutate_recordings(variants: fn(&[u8]) -> Vec<Variant>) {
     for layout in layouts() {
         let indexes = (0..Files::new(&layout).0.len()).filter(|&index| is_recording(index));
         let accepted: usize = indexes.map(|index| try_variants(&layout, index, variants)).sum();
