@@ -8,9 +8,10 @@ use crate::host::Mapped;
 use crate::options::Options;
 use crate::plan::{Mappings, Plan};
 use crate::recording::{Input, Recording};
-use crate::report::{Report, Survey};
+use crate::report::Report;
 use crate::rewrite::{Destination, refuse_if_input};
 use crate::sources::Sources;
+use crate::survey::{self, Survey};
 use crate::timeline::{Timeline, Usage};
 use crate::{store, verdict};
 
@@ -71,7 +72,7 @@ pub fn survey(options: &Options) -> Result<Survey> {
         .files()
         .chain(sources.sources.iter().map(|source| &source.listing.file))
         .try_for_each(Mapped::check_unchanged)?;
-    Ok(verdict::survey(
+    Ok(survey::describe(
         &recording,
         &sources,
         verdict::report(&recording, &sources, &usage, options, &plan),

@@ -48,6 +48,7 @@ mod report;
 mod rewrite;
 mod sources;
 mod store;
+mod survey;
 mod target;
 mod text;
 mod timeline;

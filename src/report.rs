@@ -208,21 +208,3 @@ impl Code {
         }
     }
 }
-
-/// What a run would find, for `inspect`.
-#[derive(Debug, Serialize)]
-pub struct Survey {
-    /// `monotonic`, `realtime`, `perf` and so on, or `none` if samples have no times.
-    pub clock: String,
-    pub processes: Vec<JitProcess>,
-    pub report: Report,
-}
-
-#[derive(Debug, Serialize)]
-pub struct JitProcess {
-    pub pid: u32,
-    /// Escaped, as are the paths.
-    pub command: String,
-    pub looked_for: Vec<String>,
-    pub sources: Vec<String>,
-}

@@ -12,9 +12,9 @@ use crate::listing::Kind;
 use crate::options::Options;
 use crate::plan::Plan;
 use crate::recording::{Backing, LifeId, Recording};
-use crate::report::{Code, JitProcess, Repair, Report, Samples, SourceReport, Survey, Warning};
+use crate::report::{Code, Repair, Report, Samples, SourceReport, Warning};
 use crate::sources::{Precision, Source, Sources};
-use crate::text::{counted, printable, shown};
+use crate::text::{counted, shown};
 use crate::timeline::{Doubt, Tally, Usage};
 
 /// Up to one JIT sample in this many is put down to stubs that no runtime reports.
@@ -239,33 +239,4 @@ impl Report {
             );
         }
     }
-}
-
-pub fn survey(recording: &Recording, sources: &Sources, report: Report) -> Survey {
-    let clock = match recording.events.clock {
-        _ if !recording.events.have_times => "none".to_owned(),
-        None => "perf".to_owned(),
-        Some(0) => "realtime".to_owned(),
-        Some(1) => "monotonic".to_owned(),
-        Some(4) => "monotonic_raw".to_owned(),
-        Some(7) => "boottime".to_owned(),
-        Some(other) => format!("clock {other}"),
-    };
-    let mut processes = BTreeMap::new();
-    let looked_for =
-        sources.log.looked_for.iter().map(|(life, path)| (*life, path.as_path(), false));
-    for (id, path, is_source) in looked_for
-        .chain(sources.sources.iter().map(|source| (source.life, source.listing.file.path(), true)))
-    {
-        let life = recording.processes.life(id);
-        let new = || JitProcess {
-            pid: life.pid,
-            command: printable(&life.command),
-            looked_for: Vec::new(),
-            sources: Vec::new(),
-        };
-        let process = processes.entry(id).or_insert_with(new);
-        if is_source { &mut process.sources } else { &mut process.looked_for }.push(shown(path));
-    }
-    Survey { clock, processes: processes.into_values().collect(), report }
 }

@@ -8,7 +8,8 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::inject;
 use crate::options::Options;
-use crate::report::{JitProcess, Report, Survey};
+use crate::report::Report;
+use crate::survey::{JitProcess, Survey};
 use crate::text::{counted, shown};
 
 #[derive(Serialize)]

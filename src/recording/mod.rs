@@ -83,7 +83,7 @@ impl<'input> Recording<'input> {
                             &sample,
                             Sighting {
                                 life,
-                                tid: self.processes.life(life).pid,
+                                tid: sample.tid.unwrap_or(self.processes.life(life).pid),
                                 moment,
                                 user_ip: sample.ip.filter(|_| is_user_sample),
                             },

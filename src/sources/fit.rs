@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
-use super::clock::{Clock, Precision};
+use super::clock::{Clock, Precision, first_time};
 use crate::code::Function;
+use crate::host::Mapped;
 use crate::listing::{Kind, Listing};
-use crate::recording::{Ground, LifeId, Moment, Recording};
+use crate::recording::{Ground, LifeId, Marker, Moment, Recording};
 
 /// Processes below this PID on a host are the kernel's and early boot's, so a runtime that
 /// had one ran in a PID namespace.
@@ -31,10 +32,11 @@ impl Fit {
         let clock = Clock::choose(listing, life, recording)
             .ok_or("its times lie outside the life of the process")?;
         let began = recording.birth_second(life);
-        // Archives that are made to be reproducible set times to 0 or 1.
+        let predates = |file: &Mapped| began.is_some_and(|began| file.modified() < began - 2);
+        // If the recording too seems older than its process, an archive has reset the files' times.
         if listing.kind == Kind::PerfMap
-            && listing.file.modified() > 1
-            && began.is_some_and(|began| listing.file.modified() < began - 2)
+            && predates(&listing.file)
+            && !predates(&recording.input.main)
         {
             return Err("it was last written before the process began");
         }
@@ -71,6 +73,17 @@ impl Fit {
             return Err("none of its functions lies in the process's JIT memory");
         }
         Ok(fit)
+    }
+
+    /// No other run began its dump in the instant in which this one mapped it. That outweighs the
+    /// addresses, since a recording does not show memory that was moved with `mremap`.
+    pub fn by_start(dump: &Listing, marker: &Marker, recording: &Recording) -> Option<Self> {
+        const INSTANT: u64 = 10_000_000;
+        let clock = Clock::choose(dump, recording.processes.life(marker.life), recording)?;
+        let is_simultaneous =
+            marker.time != 0 && clock.convert(first_time(dump)).abs_diff(marker.time) < INSTANT;
+        let fit = Self { life: marker.life, clock, inside: 0, outside: 0 };
+        (clock.precision == Precision::Exact && is_simultaneous).then_some(fit)
     }
 
     /// The best of one PID's lives for a source. Of equals, it is the latest with its own JIT memory.

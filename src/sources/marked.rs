@@ -149,8 +149,11 @@ fn list_candidates(
 /// The fit is to the marker's process, or to the one that the dump names if the marker's process
 /// only wrote the dump for it, as `capture` does.
 fn judge(dump: &Listing, marker: &Marker, recording: &Recording) -> Result<(Rank, Fit), Warning> {
-    let own = Fit::judge(dump, marker.life, recording);
-    let other_pid = dump.pid.filter(|&pid| pid != recording.processes.life(marker.life).pid);
+    let pid = recording.processes.life(marker.life).pid;
+    let own = Fit::judge(dump, marker.life, recording).or_else(|reason| {
+        Fit::by_start(dump, marker, recording).filter(|_| dump.pid == Some(pid)).ok_or(reason)
+    });
+    let other_pid = dump.pid.filter(|&other| other != pid);
     let other = other_pid
         .and_then(|pid| Fit::best(dump, recording.processes.lives_of(pid), recording).ok());
     let better = other.filter(|other| other.inside > own.map_or(0, |own| own.inside));
