@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::clock::{Clock, Precision, first_time};
 use crate::code::Function;
 use crate::host::Mapped;
+use crate::limits;
 use crate::listing::{Kind, Listing};
 use crate::recording::{Ground, LifeId, Marker, Moment, Recording};
 
@@ -92,6 +93,7 @@ impl Fit {
         lives: &[LifeId],
         recording: &Recording,
     ) -> Result<Self, &'static str> {
+        let lives = &lives[lives.len().saturating_sub(limits::ANCESTORS)..];
         let judged: Vec<_> =
             lives.iter().map(|&life| Self::judge(listing, life, recording)).collect();
         let has_own_memory = |fit: &Self| recording.processes.life(fit.life).memory.has_jit_memory;

@@ -132,6 +132,21 @@ fn a_dump_that_grew_after_the_recording_ended_is_not_stale() {
 }
 
 #[test]
+fn a_dump_begun_at_its_marker_is_used_though_its_memory_was_never_shown() {
+    let (moved, marked) = (0x9000_0000, at(1));
+    let mut recording = unmarked(Layout::default());
+    recording.marker(PID, marked, format!("/nonexistent/jit-{PID}.dump")).sample(
+        PID,
+        at(500),
+        moved,
+    );
+    for (begun, name) in [(marked - 1000, "remapped"), (at(300), UNKNOWN)] {
+        let mut dump = Dump { time: begun, ..Dump::new(PID) };
+        names_are(&recording, &[dump.load(at(400), moved, "remapped", &NOPS)], &[name]);
+    }
+}
+
+#[test]
 fn a_wall_clock_header_time_does_not_make_a_dump_stale() {
     let dump = Dump { time: 1_800_000_000_000_000, ..dump_of(PID, "microseconds") };
     assert_eq!(names_are(&one_sample(), &[&dump], &["microseconds"]).stderr, "");
