@@ -23,8 +23,8 @@ type BuildId = [u8; 20];
 /// the number of threads.
 const HEAVY: u32 = 256 << 10;
 const HEAVY_WORKERS: usize = 4;
-/// Each holds two descriptors. More would only queue for the folder's lock.
-const LIGHT_WORKERS: usize = 16;
+/// Each holds up to five descriptors. More would only queue for the folder's lock.
+const LIGHT_WORKERS: usize = 8;
 
 /// What is known of the planned files only once they are written.
 pub struct Stored {

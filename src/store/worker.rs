@@ -9,7 +9,7 @@ use super::{BuildId, Job};
 use crate::code::FunctionId;
 use crate::elf::{Image, Member, Window};
 use crate::error::{Error, Result};
-use crate::host::{Access, Folder};
+use crate::host::{Access, Folder, Mapped, Staged};
 use crate::plan::PlannedFile;
 
 pub struct Worker<'a> {
@@ -48,14 +48,26 @@ impl<'a> Worker<'a> {
         let is_there = self.expects_old_file
             && image.as_bytes().is_some_and(|bytes| folder.holds(name, bytes, access));
         if !is_there {
-            self.expects_old_file = publish(&image, &folder, name, access)
-                .map_err(|error| Error::writing(&place.path.join(name), &error, FLAG))?;
+            let failed = |error| Error::writing(&place.path.join(name), &error, FLAG);
+            let staged = stage(&image, &folder, access).map_err(failed)?;
+            self.check_sources(ids)?;
+            self.expects_old_file = staged.publish(&folder, name).map_err(failed)?;
         }
         self.folder = Some((place.number, folder));
         if let Some(cache) = &self.job.cache {
             cache.enter(&place.path.join(name), build_id, access)?;
         }
         Ok(image.window)
+    }
+
+    /// A source that was cut reads as zeros, and an older output may map the name being replaced.
+    fn check_sources(&self, ids: &[FunctionId]) -> Result<()> {
+        let sources = self.job.sources;
+        let function = |id: FunctionId| &sources.functions[id as usize];
+        ids.chunk_by(|a, b| function(*a).source == function(*b).source)
+            .map(|run| &sources.listing(function(run[0])).file)
+            .filter(|file| !file.is_intact())
+            .try_for_each(Mapped::check_unchanged)
     }
 
     fn member(&self, id: FunctionId) -> Member<'a> {
@@ -74,8 +86,7 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// Returns whether another file was replaced.
-fn publish(image: &Image, folder: &Folder, name: &OsStr, access: Access) -> io::Result<bool> {
+fn stage(image: &Image, folder: &Folder, access: Access) -> io::Result<Staged> {
     let mut staged = folder.stage(access)?;
     if let Some(bytes) = image.as_bytes() {
         staged.file.write_all(bytes)?;
@@ -84,5 +95,5 @@ fn publish(image: &Image, folder: &Folder, name: &OsStr, access: Access) -> io::
         image.write_to(&mut out)?;
         out.flush()?;
     }
-    staged.publish(folder, name)
+    Ok(staged)
 }

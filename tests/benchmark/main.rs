@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --test benchmark [-- ROW...]`. It reports missed targets, and never fails on one.
 
+mod cleanup;
 mod floor;
 mod measure;
 mod rows;

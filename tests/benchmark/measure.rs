@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 
 use tempfile::{NamedTempFile, TempDir};
 
+use crate::cleanup::{empty_out, entries, remove_contents};
 use crate::workload::Workload;
 
-/// The link is exactly as long as this folder, so that one can replace the other in a recording.
+/// Where the real recordings were made. The link is no longer, so it can take their place.
 const TSC_FOLDER: &str = "/tmp/jitbig/tsc";
+const TESTDATA_FOLDER: &str = "/tmp/tinyjit";
 /// What `.ci/build-perf` makes. It is used as well as the perf on `PATH`.
 const BUILT_PERF: &str = "target/perf/libunwind/perf";
 const BUILT_VERSION: &str = "6.12";
@@ -42,7 +44,7 @@ impl Bench {
         let root = tempfile::Builder::new().prefix("jitinject-benchmark-").tempdir().unwrap();
         let link = tempfile::Builder::new()
             .prefix("jit-")
-            .rand_bytes(TSC_FOLDER.len() - "/tmp/jit-".len())
+            .rand_bytes(TESTDATA_FOLDER.len() - "/tmp/jit-".len())
             .make_in("/tmp", |path| symlink(root.path(), path))
             .unwrap();
         let built = Path::new(env!("CARGO_MANIFEST_DIR")).join(BUILT_PERF);
@@ -72,26 +74,41 @@ impl Bench {
         let inputs = archive.exists().then(|| TempDir::new_in(self.root.path()).unwrap())?;
         let mut tar = Command::new("tar");
         run(tar.args(["--zstd", "--strip-components=1", "-xf"]).arg(archive).current_dir(&inputs));
+        self.redirect(&inputs, TSC_FOLDER);
+        Some(inputs)
+    }
+
+    /// The small real recording of the checkout.
+    pub fn copy_testdata(&self) -> TempDir {
+        let inputs = TempDir::new_in(self.root.path()).unwrap();
+        for path in entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata")) {
+            if path.extension().is_some_and(|ending| ending == "data" || ending == "dump") {
+                fs::copy(&path, inputs.path().join(path.file_name().unwrap())).unwrap();
+            }
+        }
+        self.redirect(&inputs, TESTDATA_FOLDER);
+        inputs
+    }
+
+    /// Makes the recording's marker point through the link, and no longer into `folder`.
+    fn redirect(&self, inputs: &TempDir, folder: &str) {
         let recording = inputs.path().join("perf.data");
         let mut bytes = fs::read(&recording).unwrap();
-        for at in memchr::memmem::find_iter(&bytes, TSC_FOLDER).collect::<Vec<_>>() {
-            let link = self.link.path().as_os_str().as_encoded_bytes();
-            bytes[at..][..link.len()].copy_from_slice(link);
+        let link = format!("{:/<1$}", self.link.path().to_str().unwrap(), folder.len());
+        let markers: Vec<_> =
+            memchr::memmem::find_iter(&bytes, &format!("{folder}/jit-")).collect();
+        assert!(!markers.is_empty(), "the recording was not made in {folder}");
+        for at in markers {
+            bytes[at..][..folder.len()].copy_from_slice(link.as_bytes());
         }
         fs::write(recording, bytes).unwrap();
-        Some(inputs)
     }
 
     /// Makes a folder that holds only the inputs, and waits until the disk is idle.
     pub fn fresh(&self, inputs: &TempDir) -> PathBuf {
-        if let Ok(previous) = fs::read_link(self.link.path()) {
-            let _ = fs::remove_file(previous.join("out.data"));
-            for entry in fs::read_dir(&previous).unwrap().map(Result::unwrap) {
-                let name = entry.file_name().into_string().unwrap();
-                if name == "perf.data" || name.ends_with(".dump") || name.contains("-pack-") {
-                    fs::remove_file(entry.path()).unwrap();
-                }
-            }
+        let previous = self.latest();
+        if previous != self.root.path() {
+            empty_out(&previous);
         }
         let folder = self.new_folder();
         for entry in fs::read_dir(inputs).unwrap().map(Result::unwrap) {
@@ -125,6 +142,14 @@ impl Bench {
             }
         }
         times.into_iter().map(median).collect()
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        for folder in entries(self.root.path()) {
+            remove_contents(&folder);
+        }
     }
 }
 

@@ -137,14 +137,15 @@ pub fn large(bench: &Bench) {
 }
 
 pub fn small(bench: &Bench) {
-    let inputs = bench.generate(Workload { functions: 50, samples: 2000, ..BASE });
     let contenders: Vec<_> =
         [ours(&[])].into_iter().chain(bench.perfs.iter().map(theirs)).collect();
-    let times = bench.race(&inputs, &contenders);
-    table(&["50 functions, 2,000 samples", "Time", "Ours over theirs"]);
-    println!("| default | {} | |", seconds(times[0]));
-    for (perf, time) in bench.perfs.iter().zip(&times[1..]) {
-        println!("| {} | {} | {} |", perf.name, seconds(*time), at_most(times[0] / time, 0.1));
+    let made_up = bench.generate(Workload { functions: 50, samples: 2000, ..BASE });
+    table(&["Small recording", "jitinject", "The faster perf", "Ratio"]);
+    for (what, inputs) in [("testdata", bench.copy_testdata()), ("50 made-up functions", made_up)] {
+        let times = bench.race(&inputs, &contenders);
+        let perf = times[1..].iter().copied().reduce(f64::min).unwrap_or(f64::NAN);
+        let ratio = at_most(times[0] / perf, 0.1);
+        println!("| {what} | {} | {} | {ratio} |", seconds(times[0]), seconds(perf));
     }
 }
 
