@@ -80,7 +80,8 @@ fn assert_estimated(recording: &Recording, dump: &Dump, truth: &[String]) {
 
 #[test]
 fn every_other_clock_is_estimated_from_what_both_files_saw() {
-    let clocks: [(Option<u32>, fn(u64) -> u64); 5] = [
+    type Conversion = fn(u64) -> u64;
+    let clocks: [(Option<u32>, Conversion); 5] = [
         (None, |time| time + 250_000_000),
         (None, |time| time - 900_000_000_000),
         (Some(Layout::MONOTONIC_RAW), |time| time - time / 2000),
