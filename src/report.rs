@@ -136,6 +136,7 @@ impl Warning {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(clippy::enum_variant_names, reason = "in the variants, code means instructions")]
 pub enum Code {
     /// Nothing was found to inject.
     NoJitCode,
