@@ -20,7 +20,9 @@ pub use access::{Access, FileId, file_id, untrusted_owner};
 pub use mapped::{Mapped, open_regular};
 pub use spool::Spool;
 pub use staged::{Folder, Staged, StagedFolder, folder_of};
-pub use streams::{Patient, open_descriptor, open_device, standard_input_metadata, standard_output};
+pub use streams::{
+    Patient, open_descriptor, open_device, standard_input_metadata, standard_output,
+};
 pub use system::{
     Birth, FolderWatch, Marker, adopt_orphans, child_pids, inner_pid, parent_pid, process_machine,
     process_memory, process_root, process_user, ptrace_advice,

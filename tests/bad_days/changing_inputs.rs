@@ -61,7 +61,7 @@ fn a_recording_that_shrinks_is_a_clear_error() {
 
 #[test]
 fn inputs_that_change_while_elf_files_are_written_give_a_result_or_an_error() {
-    let changes: [(fn(&Path), bool); 3] = [(grow, false), (replace, false), (shrink, true)];
+    let changes = [(grow as fn(&Path), false), (replace, false), (shrink, true)];
     for (victim, (change, may_fail)) in ["perf.data", &dump_name()]
         .into_iter()
         .flat_map(|name| changes.map(|change| (name, change)))

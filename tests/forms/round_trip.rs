@@ -189,12 +189,12 @@ fn check(trial: &Trial) -> bool {
         expected.iter().map(|index| format!("jitted-{PID}-{index}.so")).collect();
     assert_eq!(sampled_paths(&after, &trial.layout), paths);
 
-    // perf does not read every made-up input, nor a pipe in the other byte order.
+    // perf does not read every made-up input, nor a pipe with aux trace or in the other byte order.
     let is_readable = |perf: &&Perf| {
         let script = perf.try_run("script", &scratch.path("perf.data"), &["-G", "-F", "ip"]);
         (script.status.success() && script.stdout.lines().count() == expected.len())
             && (after.form, after.endian) != (Form::Pipe, Endian::Big)
-            && !(trial.to_pipe && !before.of_kind(kind::AUXTRACE).is_empty())
+            && (!trial.to_pipe || before.of_kind(kind::AUXTRACE).is_empty())
     };
     let Some(perf) =
         perf().filter(|perf| knows(perf, trial.layout.compression)).filter(is_readable)
