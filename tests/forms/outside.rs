@@ -109,6 +109,23 @@ fn compare(
         assert!(after.samples == before.samples, "{name}, by the crate");
         views.0 += 1;
     }
+    // Even in its own pipes, perf 6.1 loses its place at aux trace, and so does `perf script`
+    // unless it decodes the trace.
+    if !is_same_form && !PerfData::read(output).of_kind(kind::AUXTRACE).is_empty() {
+        for perf in perfs().iter().filter(|perf| perf.version >= (6, 12)) {
+            let count = |path| {
+                let stats = ask(perf, path, &["report", "--stats"]).stdout;
+                stats
+                    .lines()
+                    .find(|line| line.contains("SAMPLE events"))?
+                    .split_whitespace()
+                    .nth(2)
+                    .map(str::to_owned)
+            };
+            assert_eq!(count(output), count(input), "{name}, by {perf:?}");
+        }
+        return;
+    }
     let mut perfs = perfs().iter().filter(|perf| !perf.uses_libdw).peekable();
     while let Some(perf) = perfs.next() {
         let Some(mut before) = read_by_perf(perf, input) else { continue };
