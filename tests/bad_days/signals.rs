@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Instant;
 
@@ -30,7 +31,10 @@ fn signal_at_many_moments(form: Form, signal: Signal) {
             }
         }
         scratch.write(OUTPUT, OLD_OUTPUT);
-        let run = start(&scratch, &[]);
+        // A shell starts its background jobs with SIGINT ignored, and jitinject respects that.
+        let mut command = scratch.program("env");
+        command.args(["--default-signal", env!("CARGO_BIN_EXE_jitinject")]);
+        let run = command.stderr(Stdio::piped()).spawn().unwrap();
         // Half of the signals are spread over the run's time, and half over its ELF files.
         if moment % 2 == 0 {
             sleep(duration * moment / (MOMENTS - 2));
