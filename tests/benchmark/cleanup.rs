@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 /// On a disk that is mounted with `discard`, freeing a block means a wait.
 const THREADS: usize = 32;
 
-/// Frees the space of a finished run, if possible before it reaches the disk, but no ELF's inode.
-pub fn empty_out(folder: &Path) {
+/// Frees the space of a finished run, but no ELF's inode.
+pub fn empty_out(folder: &Path, elves_too: bool) {
     on_many_threads(&entries(folder), |path| {
         if path.extension().is_some_and(|extension| extension == "so") {
-            fs::File::options().write(true).open(path).unwrap().set_len(0).unwrap();
+            if elves_too {
+                fs::File::options().write(true).open(path).unwrap().set_len(0).unwrap();
+            }
         } else if path.is_file() {
             fs::remove_file(path).unwrap();
         }

@@ -13,8 +13,7 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::cleanup::{empty_out, entries, remove_contents};
 use crate::workload::Workload;
 
-/// Where the real recordings were made. The link is no longer, so it can take their place.
-const TSC_FOLDER: &str = "/tmp/jitbig/tsc";
+/// The shortest path at which a real recording was made. The link must fit in its place.
 const TESTDATA_FOLDER: &str = "/tmp/tinyjit";
 /// What `.ci/build-perf` makes. It is used as well as the perf on `PATH`.
 const BUILT_PERF: &str = "target/perf/libunwind/perf";
@@ -22,6 +21,8 @@ const BUILT_VERSION: &str = "6.12";
 const MOST_RUNS: usize = 7;
 /// No more runs are started after this long.
 const PATIENCE: Duration = Duration::from_secs(8);
+/// The files of a longer run have begun to reach the disk, and are slow to free.
+const WRITEBACK: Duration = Duration::from_secs(15);
 
 pub struct Perf {
     /// Such as "perf 6.1".
@@ -37,6 +38,7 @@ pub struct Bench {
     /// Leads to the folder of the current run. perf finds a dump only at its recorded path.
     link: NamedTempFile<()>,
     folders: Cell<u32>,
+    started: Cell<Instant>,
 }
 
 impl Bench {
@@ -52,7 +54,7 @@ impl Bench {
         let names: Vec<_> = perfs.iter().map(|perf| perf.name.as_str()).collect();
         let cores = std::thread::available_parallelism().unwrap();
         println!("{cores} cores, in {}, beside {names:?}", root.path().display());
-        Self { perfs, root, link, folders: Cell::new(0) }
+        Self { perfs, root, link, folders: Cell::new(0), started: Cell::new(Instant::now()) }
     }
 
     fn new_folder(&self) -> PathBuf {
@@ -68,13 +70,14 @@ impl Bench {
         inputs
     }
 
-    /// The recording of the TypeScript compiler, if it lies beside the checkout.
-    pub fn unpack_tsc(&self) -> Option<TempDir> {
-        let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus/tsc.tar.zst");
+    /// The real recording that was made in `parent/case`, if it lies beside the checkout.
+    pub fn unpack(&self, parent: &str, case: &str) -> Option<TempDir> {
+        let archive =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../shared/corpus/{case}.tar.zst"));
         let inputs = archive.exists().then(|| TempDir::new_in(self.root.path()).unwrap())?;
         let mut tar = Command::new("tar");
         run(tar.args(["--zstd", "--strip-components=1", "-xf"]).arg(archive).current_dir(&inputs));
-        self.redirect(&inputs, TSC_FOLDER);
+        self.redirect(&inputs, &format!("{parent}/{case}"));
         Some(inputs)
     }
 
@@ -108,7 +111,7 @@ impl Bench {
     pub fn fresh(&self, inputs: &TempDir) -> PathBuf {
         let previous = self.latest();
         if previous != self.root.path() {
-            empty_out(&previous);
+            empty_out(&previous, self.started.get().elapsed() < WRITEBACK);
         }
         let folder = self.new_folder();
         for entry in fs::read_dir(inputs).unwrap().map(Result::unwrap) {
@@ -117,6 +120,7 @@ impl Bench {
         fs::remove_file(self.link.path()).unwrap();
         symlink(&folder, self.link.path()).unwrap();
         rustix::fs::sync();
+        self.started.set(Instant::now());
         folder
     }
 
@@ -133,11 +137,10 @@ impl Bench {
         for _ in 0..MOST_RUNS {
             for (at, contender) in contenders.iter().enumerate() {
                 if spent[at] < PATIENCE {
-                    let (prepared, folder, start) =
-                        (Instant::now(), self.fresh(inputs), Instant::now());
+                    let (folder, start) = (self.fresh(inputs), Instant::now());
                     contender(&folder);
                     times[at].push(start.elapsed().as_secs_f64());
-                    spent[at] += prepared.elapsed();
+                    spent[at] += start.elapsed();
                 }
             }
         }

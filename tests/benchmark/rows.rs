@@ -81,7 +81,7 @@ fn compare(bench: &Bench, inputs: &TempDir, targets: [f64; 4]) {
 }
 
 pub fn tsc(bench: &Bench) {
-    let inputs = bench.unpack_tsc().unwrap_or_else(|| {
+    let inputs = bench.unpack("/tmp/jitbig", "tsc").unwrap_or_else(|| {
         println!("../shared/corpus/tsc.tar.zst is not here, so a made-up recording stands in.\n");
         bench.generate(Workload { functions: 15_000, ..BASE })
     });
@@ -99,11 +99,14 @@ pub fn tsc(bench: &Bench) {
         newest.inject(folder);
         newest.report(folder, "out.data");
     }));
+    contenders.push(Box::new(|folder| newest.report(folder, "perf.data")));
     let times = bench.race(&inputs, &contenders);
+    let ceiling = times[MODES.len() + 1];
     let theirs = times[MODES.len()];
     println!();
     table(&["Inject and first report", "Time", "Times as fast"]);
     println!("| {} | {} | |", newest.name, seconds(theirs));
+    println!("| no injection at all | {} | {:.1} |", seconds(ceiling), theirs / ceiling);
     for (((mode, _), time), target) in MODES.iter().zip(times).zip([8.0, 10.0, 15.0, 15.0]) {
         println!("| {mode} | {} | {} |", seconds(time), at_least(theirs / time, target));
     }
@@ -136,16 +139,21 @@ pub fn large(bench: &Bench) {
     compare(bench, &inputs, [10.0, 100.0, 80.0, 100.0]);
 }
 
+fn copy() -> Contender<'static> {
+    Box::new(|folder| run(command("cp", folder).args(["perf.data", "out.data"])))
+}
+
 pub fn small(bench: &Bench) {
-    let contenders: Vec<_> =
-        [ours(&[])].into_iter().chain(bench.perfs.iter().map(theirs)).collect();
-    let made_up = bench.generate(Workload { functions: 50, samples: 2000, ..BASE });
-    table(&["Small recording", "jitinject", "The faster perf", "Ratio"]);
-    for (what, inputs) in [("testdata", bench.copy_testdata()), ("50 made-up functions", made_up)] {
+    let mut contenders = vec![copy(), ours(&[])];
+    contenders.extend(bench.perfs.iter().map(theirs));
+    table(&["Small recording", "cp", "jitinject", "The faster perf", "Ratio"]);
+    for case in ["testdata", "wasmtime", "node20-fp"] {
+        let own = (case == "testdata").then(|| bench.copy_testdata());
+        let Some(inputs) = own.or_else(|| bench.unpack("/tmp/jitcorpus", case)) else { continue };
         let times = bench.race(&inputs, &contenders);
-        let perf = times[1..].iter().copied().reduce(f64::min).unwrap_or(f64::NAN);
-        let ratio = at_most(times[0] / perf, 0.1);
-        println!("| {what} | {} | {} | {ratio} |", seconds(times[0]), seconds(perf));
+        let perf = times[2..].iter().copied().reduce(f64::min).unwrap_or(f64::NAN);
+        let columns = [times[0], times[1], perf].map(seconds).join(" | ");
+        println!("| {case} | {columns} | {} |", at_most(times[1] / perf, 0.1));
     }
 }
 
@@ -154,8 +162,7 @@ pub fn no_jit(bench: &Bench) {
     for megabytes in [24, 240] {
         let samples = megabytes * 1_000_000 / SAMPLE_BYTES;
         let inputs = bench.generate(Workload { functions: 0, samples, ..BASE });
-        let copy = |folder: &Path| run(command("cp", folder).args(["perf.data", "out.data"]));
-        let times = bench.race(&inputs, &[Box::new(copy), ours(&[])]);
+        let times = bench.race(&inputs, &[copy(), ours(&[])]);
         let ratio = at_most(times[1] / times[0], 2.0);
         println!("| {megabytes} MB | {} | {} | {ratio} |", seconds(times[0]), seconds(times[1]));
     }
