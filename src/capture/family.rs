@@ -20,8 +20,8 @@ impl Family {
     /// In a PID namespace of its own, it has another PID here.
     pub fn writer_of(&self, name: &OsStr, own_pid: u32, map: FileId) -> Option<u32> {
         let is_writer = |&pid: &u32| {
-            let seen =
-                host::process_root(pid).map(|root| fs::metadata(root.join("tmp").join(name)));
+            let seen = host::process_root(pid)
+                .map(|root| fs::symlink_metadata(root.join("tmp").join(name)));
             // The root of a process that has exited, or may not be read, is hidden.
             let sees_map =
                 seen.is_none_or(|seen| seen.is_ok_and(|seen| host::file_id(&seen) == map));

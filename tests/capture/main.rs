@@ -263,6 +263,7 @@ fn a_planted_map_is_refused() {
     subject.tell("fill 0 10 88");
     symlink(&planted, &spare.0).unwrap();
     fs::rename(&spare.0, &map.0).unwrap();
+    subject.await_warning();
     assert!(subject.finish().contains("is a symbolic link"));
 
     if geteuid().is_root() {
@@ -270,6 +271,7 @@ fn a_planted_map_is_refused() {
         fs::copy(&planted, &spare.0).unwrap();
         chown(&spare.0, Some(12345), None).unwrap();
         fs::rename(&spare.0, &map.0).unwrap();
+        subject.await_warning();
         assert!(subject.finish().contains("belongs to user 12345"));
     } else {
         skip("in part, as only root can make another user's file");

@@ -74,6 +74,12 @@ impl Subject {
         scratch.path(format!("jit-{}.dump", self.pid))
     }
 
+    /// Waits, with the subject still running, until there is something on standard error.
+    pub fn await_warning(&self) {
+        let stderr = self.started.stderr.as_ref().unwrap();
+        eventually(|| rustix::io::ioctl_fionread(stderr).ok().filter(|&unread| unread > 0));
+    }
+
     /// Lets it exit, and returns all that was printed to standard error.
     pub fn finish(self) -> String {
         let output = self.started.wait_with_output().unwrap();
