@@ -14,7 +14,7 @@ use measure::Bench;
 
 type Row = (&'static str, fn(&Bench));
 
-const ROWS: [Row; 10] = [
+const ROWS: [Row; 11] = [
     ("tsc", rows::tsc),
     ("small", rows::small),
     ("no-jit", rows::no_jit),
@@ -24,6 +24,7 @@ const ROWS: [Row; 10] = [
     ("reuse", rows::reuse),
     ("forks", rows::forks),
     ("functions", rows::functions),
+    ("floor", rows::floor),
     ("memory", rows::memory),
 ];
 

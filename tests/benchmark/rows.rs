@@ -184,6 +184,18 @@ pub fn functions(bench: &Bench) {
     growth(bench, "Functions", 100_000, |functions| Workload { functions, ..BASE });
 }
 
+/// How the file system itself scales, with files like those of the row above.
+pub fn floor(bench: &Bench) {
+    let inputs = bench.generate(Workload { functions: 0, ..BASE });
+    let [less, more] = [100_000, 1_000_000].map(|count| {
+        let files: Vec<_> =
+            (0..count).map(|n| (format!("jitted-1000-{n}.so").into(), 1700)).collect();
+        bench.race(&inputs, &[Box::new(|folder| floor::run(folder, &files))])[0]
+    });
+    table(&["Files", "100000", "1000000", "Growth"]);
+    println!("| floor | {} | {} | {:.2} |", seconds(less), seconds(more), more / less);
+}
+
 pub fn samples(bench: &Bench) {
     growth(bench, "Samples", 1_000_000, |samples| Workload { functions: 10_000, samples, ..BASE });
 }
