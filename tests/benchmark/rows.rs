@@ -219,6 +219,12 @@ pub fn reuse(bench: &Bench) {
 }
 
 pub fn forks(bench: &Bench) {
+    growth(bench, "Children of a parent with 100,000 functions", 100, |children| Workload {
+        functions: 100_000,
+        samples: 200 * children,
+        children,
+        ..BASE
+    });
     growth(bench, "Children, with 100 times as many functions in the parent", 100, |children| {
         Workload { functions: 100 * children, samples: 200 * children, children, ..BASE }
     });
