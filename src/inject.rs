@@ -1,10 +1,9 @@
 //! Runs the phases in order.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::error::Result;
-use crate::host::Mapped;
+use crate::host::{Mapped, is_standard_stream};
 use crate::options::Options;
 use crate::plan::{Mappings, Plan};
 use crate::recording::{Input, Recording};
@@ -32,7 +31,7 @@ pub fn inject(options: &Options) -> Result<Report> {
     let source_files: Vec<&Mapped> =
         sources.sources.iter().map(|source| &source.listing.file).collect();
     refuse_if_input(&output, &input, &source_files)?;
-    if let Some(json) = options.json.as_deref().filter(|json| *json != Path::new("-")) {
+    if let Some(json) = options.json.as_deref().filter(|json| !is_standard_stream(json)) {
         refuse_if_input(json, &input, &source_files)?;
     }
     let mut destination = Destination::prepare(&output, &recording)?;

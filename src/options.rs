@@ -1,8 +1,10 @@
 //! What a run is asked to do.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
+
+use crate::host::is_standard_stream;
 
 /// The settings of a run. Make them with [`Options::new`], then set fields.
 #[derive(Clone, Debug)]
@@ -50,7 +52,7 @@ impl Options {
     pub(crate) fn output_path(&self) -> PathBuf {
         match &self.output {
             Some(output) => output.clone(),
-            None if self.input == Path::new("-") => self.input.clone(),
+            None if is_standard_stream(&self.input) => self.input.clone(),
             None => {
                 let mut path = self.input.components().as_path().as_os_str().to_owned();
                 path.push(".jitted");

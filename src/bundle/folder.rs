@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::buildid_cache::{Cache, below_root, put};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Access, Folder, Mapped, StagedFolder, file_id, folder_of, open_regular};
+use crate::host::{Access, Folder, Mapped, StagedFolder, folder_of, is_same_file, open_regular};
 use crate::recording::Input;
 
 const RECORDING: &str = "perf.data";
@@ -20,22 +20,20 @@ pub struct BundleFolder {
 
 impl BundleFolder {
     pub fn open(path: &Path, input: &Input) -> Result<Self> {
-        let id = |path: &Path| fs::metadata(path).ok().map(|metadata| file_id(&metadata));
-        let is_same = |a: &Path, b: &Path| id(a).is_some() && id(a) == id(b);
         let refuse = |path: &Path, cause| {
             Err(Error::new(ErrorKind::Refused, path, cause, "give the bundle a folder of its own"))
         };
         let recording = path.join(RECORDING);
-        if is_same(path, "/".as_ref()) {
+        if is_same_file(path, "/".as_ref()) {
             return refuse(
                 path,
                 "is the root folder, where a bundle would replace the system's files",
             );
         }
-        if is_same(&recording, &input.path) || is_same(path, &input.path) {
+        if is_same_file(&recording, &input.path) || is_same_file(path, &input.path) {
             return refuse(&input.path, "is the input, and the bundle would be written over it");
         }
-        if is_same(path, folder_of(&input.path)) && recording.exists() {
+        if is_same_file(path, folder_of(&input.path)) && recording.exists() {
             return refuse(&recording, "is probably the original recording, and would be replaced");
         }
         let root = fs::create_dir_all(path).and_then(|()| Folder::open(path));

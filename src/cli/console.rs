@@ -66,11 +66,6 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Re
     }
 }
 
-/// Whether `path` stands for standard input or output.
-pub fn is_stream(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
 /// `path` as one word of a shell command.
 pub fn shell_word(path: &Path) -> String {
     let text = shown(path);

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::console::{Console, is_stream};
+use super::console::Console;
 use super::json::{JsonFile, is_same_place};
 use super::{args, bad_usage, progress, status, summary};
 use crate::buildid_cache;
+use crate::host::is_standard_stream;
 use crate::inject::inject;
 use crate::options::Options;
 
@@ -25,7 +26,8 @@ pub fn run(arguments: args::Inject) -> anyhow::Result<u8> {
         .transpose()?;
 
     // In a pipeline the terminal belongs to the recorded program or to perf report.
-    let wants_bar = console.is_watched() && !is_stream(&options.input) && !is_stream(&output);
+    let wants_bar =
+        console.is_watched() && !is_standard_stream(&options.input) && !is_standard_stream(&output);
     let outcome =
         progress::with_bar(wants_bar, |progress| inject(&Options { progress, ..options.clone() }));
     if let (Some(json), Ok(report)) = (&mut json, &outcome) {
@@ -60,7 +62,7 @@ fn options_of(arguments: args::Inject) -> anyhow::Result<Options> {
 
 fn check_streams(options: &Options, output: &Path) -> anyhow::Result<()> {
     let is_stdout = |path: &Path| {
-        is_stream(path)
+        is_standard_stream(path)
             || is_same_place(path, "/dev/stdout".as_ref())
                 && !is_same_place(path, "/dev/null".as_ref())
     };
@@ -69,12 +71,12 @@ fn check_streams(options: &Options, output: &Path) -> anyhow::Result<()> {
             "the recording and --json cannot both go to standard output; give one a file",
         ));
     }
-    if is_stream(output) && io::stdout().is_terminal() {
+    if is_standard_stream(output) && io::stdout().is_terminal() {
         return Err(bad_usage(
             "a recording cannot be written to a terminal; pipe it, or give -o a file",
         ));
     }
-    if is_stream(&options.input) && io::stdin().is_terminal() {
+    if is_standard_stream(&options.input) && io::stdin().is_terminal() {
         return Err(bad_usage(
             "a recording cannot be read from a terminal; pipe one in, or give -i a file",
         ));

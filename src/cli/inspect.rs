@@ -1,8 +1,9 @@
 //! `jitinject inspect`.
 
-use super::console::{self, is_stream};
+use super::console;
 use super::json::JsonFile;
 use super::{args, bad_usage, status};
+use crate::host::is_standard_stream;
 use crate::inspect::inspect;
 use crate::options::Options;
 
@@ -13,7 +14,7 @@ pub fn run(arguments: args::Inspect) -> anyhow::Result<u8> {
         (None, Some(Some(file))) => (file, Some("-".into())),
         (None, _) => return Err(bad_usage("inspect needs a FILE")),
     };
-    let is_json_printed = json.as_deref().is_some_and(is_stream);
+    let is_json_printed = json.as_deref().is_some_and(is_standard_stream);
     let json = json.map(|json| JsonFile::prepare(&json, &file, None)).transpose()?;
     let options = Options {
         jit_dirs: arguments.search.jit_dir,

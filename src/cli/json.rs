@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::console::{self, is_stream};
+use super::console;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::sniff::{FileKind, sniff};
-use crate::host::{Access, Folder, Mapped, file_id, folder_of};
+use crate::host::{Access, Folder, Mapped, folder_of, is_same_file, is_standard_stream};
 use crate::rewrite::write_small_file;
 use crate::text::serialize_path;
 
@@ -45,13 +45,14 @@ impl JsonFile {
     /// Checks the place before the run, so that a bad one leaves no output behind, and so that not
     /// even the report of a failure is written over an input.
     pub fn prepare(path: &Path, input: &Path, output: Option<&Path>) -> Result<Self> {
-        if !is_stream(path) && !fs::metadata(path).is_ok_and(|old| !old.is_file() && !old.is_dir())
+        if !is_standard_stream(path)
+            && !fs::metadata(path).is_ok_and(|old| !old.is_file() && !old.is_dir())
         {
             check_place(path, input, output)?;
         }
         let metadata = fs::metadata(input.join("data")).or_else(|_| fs::metadata(input)).ok();
         let access = metadata
-            .filter(|_| !is_stream(input))
+            .filter(|_| !is_standard_stream(input))
             .map_or(Access::PRIVATE, |input| Access::of(&input));
         Ok(Self { path: path.to_owned(), access })
     }
@@ -131,7 +132,5 @@ fn check_place(path: &Path, input: &Path, output: Option<&Path>) -> Result<()> {
 
 /// Whether two paths lead to one file, or would once it is made.
 pub fn is_same_place(a: &Path, b: &Path) -> bool {
-    let id = |path: &Path| fs::metadata(path).ok().map(|metadata| file_id(&metadata));
-    let is_same = |a, b| id(a).is_some() && id(a) == id(b);
-    is_same(a, b) || a.file_name() == b.file_name() && is_same(folder_of(a), folder_of(b))
+    is_same_file(a, b) || a.file_name() == b.file_name() && is_same_file(folder_of(a), folder_of(b))
 }

@@ -1,6 +1,7 @@
 //! A report as lines for a person.
 
-use super::console::{is_stream, shell_word};
+use super::console::shell_word;
+use crate::host::is_standard_stream;
 use crate::options::Options;
 use crate::report::{Report, Samples, SourceReport};
 use crate::text::{counted, shown};
@@ -22,7 +23,7 @@ pub fn verdict(report: &Report, options: &Options) -> Vec<String> {
         );
     }
     let output = options.output_path();
-    if !is_stream(&output) && (output.is_file() || output.is_dir()) {
+    if !is_standard_stream(&output) && (output.is_file() || output.is_dir()) {
         lines.push(format!("Next: perf report -i {}", shell_word(&output)));
     }
     lines

@@ -8,13 +8,6 @@ use rustix::process::geteuid;
 
 use super::folder_of;
 
-/// Device and inode: equal for every path and link to one file.
-pub type FileId = (u64, u64);
-
-pub fn file_id(metadata: &Metadata) -> FileId {
-    (metadata.dev(), metadata.ino())
-}
-
 /// The permissions of an input, which bound those of the outputs made from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Access {

@@ -2,26 +2,32 @@
 #![allow(unsafe_code)]
 
 mod access;
+mod folder;
+mod identity;
 mod mapped;
 pub mod signals;
 mod spool;
 mod staged;
 mod streams;
+mod temporary;
 mod truncation;
 
 #[cfg(target_os = "linux")]
-#[path = "linux.rs"]
+#[path = "linux/mod.rs"]
 mod system;
 #[cfg(not(target_os = "linux"))]
 #[path = "portable.rs"]
 mod system;
 
-pub use access::{Access, FileId, file_id, untrusted_owner};
+pub use access::{Access, untrusted_owner};
+pub use folder::{Folder, folder_of};
+pub use identity::{FileId, file_id, id_at, is_same_file};
 pub use mapped::{Mapped, open_regular};
 pub use spool::Spool;
-pub use staged::{Folder, Staged, StagedFolder, folder_of};
+pub use staged::{Staged, StagedFolder};
 pub use streams::{
-    Patient, open_descriptor, open_device, standard_input_metadata, standard_output,
+    Patient, is_standard_stream, open_descriptor, open_device, standard_input_metadata,
+    standard_output,
 };
 pub use system::{
     Birth, FolderWatch, Marker, adopt_orphans, child_pids, inner_pid, parent_pid, process_machine,

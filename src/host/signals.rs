@@ -35,7 +35,7 @@ pub fn clean_up_on_signal() -> io::Result<()> {
     let mut signals = Signals::new(heeded(ENDING))?;
     thread::Builder::new().spawn(move || {
         if let Some(signal) = signals.forever().next() {
-            super::staged::abandon_all();
+            super::temporary::abandon_all();
             die_by(signal);
         }
     })?;

@@ -10,6 +10,11 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::folder_of;
 
+/// Whether `path` stands for standard input or output.
+pub fn is_standard_stream(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
 fn duplicate(stream: impl AsFd) -> io::Result<File> {
     stream.as_fd().try_clone_to_owned().map(File::from)
 }

@@ -15,7 +15,7 @@ use self::source::SourceInspection;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::sniff::{self, FileKind};
 use crate::format::{oprofile, perf_map};
-use crate::host::Mapped;
+use crate::host::{Mapped, is_standard_stream};
 use crate::listing::Kind;
 use crate::options::Options;
 
@@ -31,7 +31,7 @@ pub enum Inspection {
 /// Reads `file` and writes nothing. `options` tell where a recording's dumps are looked for.
 pub fn inspect(file: &Path, options: &Options) -> Result<Inspection> {
     let recording = || Ok(Inspection::Recording(Box::new(RecordingInspection::of(file, options)?)));
-    if file == Path::new("-") || file.is_dir() {
+    if is_standard_stream(file) || file.is_dir() {
         return recording();
     }
     let mapped = Mapped::open(file)?;

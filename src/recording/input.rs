@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::sniff::{FileKind, sniff};
-use crate::host::{Access, Mapped, Spool, folder_of};
+use crate::host::{Access, Mapped, Spool, folder_of, is_standard_stream};
 
 pub struct Input {
     pub path: PathBuf,
@@ -24,7 +24,7 @@ impl Input {
         let failed = |error: io::Error| Error::reading(path, &error);
         let kind = fs::metadata(path).map(|metadata| metadata.file_type());
         let (mut parts, mut kcore_dir, mut is_directory) = (Vec::new(), None, false);
-        let main = if path == Path::new("-") {
+        let main = if is_standard_stream(path) {
             open_stream(io::stdin().as_fd().try_clone_to_owned().map_err(failed)?.into(), path)?
         } else if kind.as_ref().is_ok_and(FileTypeExt::is_fifo) {
             open_stream(File::open(path).map_err(failed)?, path)?

@@ -12,7 +12,7 @@ use super::refusal::refused;
 use super::sink::Sink;
 use super::{OUTPUT_FLAG, folder, forms};
 use crate::error::{Error, Result};
-use crate::host::{Access, Folder, Mapped, Spool, Staged, StagedFolder};
+use crate::host::{Access, Folder, Mapped, Spool, Staged, StagedFolder, is_standard_stream};
 use crate::options::Progress;
 use crate::plan::Mappings;
 use crate::recording::Recording;
@@ -42,10 +42,9 @@ impl Destination {
                     "a pipe, or with -o",
                 ));
             }
-            Place::Stream(file) => Stage::Stream {
-                file,
-                is_pipe_form: place::is_standard_stream(path) || input.is_directory,
-            },
+            Place::Stream(file) => {
+                Stage::Stream { file, is_pipe_form: is_standard_stream(path) || input.is_directory }
+            }
             Place::Name { parent, name, is_folder } => {
                 if is_folder {
                     check_replaceable(path, input.is_directory)?;

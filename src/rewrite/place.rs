@@ -8,17 +8,13 @@ use std::path::Path;
 
 use super::refusal::refused;
 use crate::error::{Error, Result};
-use crate::host::{self, Folder};
+use crate::host::{self, Folder, is_standard_stream};
 
 pub enum Place {
     /// Something that is written to as it is: a device, a FIFO or an open descriptor.
     Stream(File),
     /// A name that the finished output will take over.
     Name { parent: Folder, name: OsString, is_folder: bool },
-}
-
-pub fn is_standard_stream(path: &Path) -> bool {
-    path.as_os_str() == "-"
 }
 
 /// What errors call the output at `path`.

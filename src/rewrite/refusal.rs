@@ -1,12 +1,11 @@
 //! Keeps an output from destroying an input.
 
-use std::fs::{self, Metadata};
-use std::io;
+use std::fs;
 use std::path::Path;
 
-use super::place::{is_standard_stream, label};
+use super::place::label;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{self, FileId, Mapped, file_id};
+use crate::host::{self, FileId, Mapped, file_id, id_at, is_standard_stream};
 use crate::recording::Input;
 use crate::text::shown;
 
@@ -39,7 +38,7 @@ pub fn refuse_if_input(output: &Path, input: &Input, others: &[&Mapped]) -> Resu
         }
         if old.is_file()
             && is_standard_stream(&input.path)
-            && id_of(host::standard_input_metadata()) == Some(id)
+            && host::standard_input_metadata().is_ok_and(|input| file_id(&input) == id)
         {
             return refuse("is", Path::new("on standard input"));
         }
@@ -47,7 +46,7 @@ pub fn refuse_if_input(output: &Path, input: &Input, others: &[&Mapped]) -> Resu
             return refuse("holds", file.path());
         }
     }
-    let folder = id_of(fs::metadata(&input.path)).filter(|_| input.is_directory && !is_stream);
+    let folder = id_at(&input.path).filter(|_| input.is_directory && !is_stream);
     if folder.is_some_and(|id| lies_within(host::folder_of(output), id) || lies_within(output, id))
     {
         return refuse("lies inside", &input.path);
@@ -55,12 +54,8 @@ pub fn refuse_if_input(output: &Path, input: &Input, others: &[&Mapped]) -> Resu
     Ok(())
 }
 
-fn id_of(metadata: io::Result<Metadata>) -> Option<FileId> {
-    metadata.ok().as_ref().map(file_id)
-}
-
 /// Whether `path` is `folder` or leads to something below it.
 fn lies_within(path: &Path, folder: FileId) -> bool {
     fs::canonicalize(path)
-        .is_ok_and(|path| path.ancestors().any(|step| id_of(fs::metadata(step)) == Some(folder)))
+        .is_ok_and(|path| path.ancestors().any(|step| id_at(step) == Some(folder)))
 }

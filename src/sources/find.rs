@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::log::Log;
 use crate::error::{Error, Result};
 use crate::format::perf_map;
-use crate::host::{self, FileId, Mapped};
+use crate::host::{self, FileId, Mapped, id_at};
 use crate::listing::{Kind, Listing};
 use crate::options::Options;
 use crate::recording::{LifeId, Recording};
@@ -31,11 +31,6 @@ pub struct Finder<'run> {
 
 pub fn name_of(path: &Path) -> &[u8] {
     path.file_name().unwrap_or_default().as_bytes()
-}
-
-/// Tells apart files, whatever paths lead to them. `None` if there is no file.
-pub fn identity(path: &Path) -> Option<FileId> {
-    fs::metadata(path).ok().map(|metadata| host::file_id(&metadata))
 }
 
 impl<'run> Finder<'run> {
@@ -70,9 +65,7 @@ impl<'run> Finder<'run> {
             .chain([self.recording.input.folder().join(name), recorded.to_owned()])
             .chain(inside);
         let mut seen = rustc_hash::FxHashSet::default();
-        paths
-            .filter_map(|path| Some((identity(&path).filter(|id| seen.insert(*id))?, path)))
-            .collect()
+        paths.filter_map(|path| Some((id_at(&path).filter(|id| seen.insert(*id))?, path))).collect()
     }
 
     /// Where `candidates` looks, for people.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Sources;
-use super::find::{self, Finder, identity, name_of};
+use super::find::{self, Finder, name_of};
 use super::fit::{FIRST_HOST_PID, Fit};
 use super::log::stale;
 use crate::format::perf_map;
@@ -81,7 +81,9 @@ pub fn attach(finder: &Finder, all: &mut Sources) {
         finder.listed.iter().filter_map(|path| with_pid(path.as_path())).chain(contained)
     {
         let is_recorded = pid >= FIRST_HOST_PID && !processes.lives_of(pid).is_empty();
-        if needy.is_empty() || is_recorded || !identity(path).is_some_and(|file| taken.insert(file))
+        if needy.is_empty()
+            || is_recorded
+            || !host::id_at(path).is_some_and(|file| taken.insert(file))
         {
             continue;
         }

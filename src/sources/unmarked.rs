@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::find::{Finder, identity, name_of};
+use super::find::{Finder, name_of};
 use super::fit::{FIRST_HOST_PID, Fit};
 use super::log::stale;
 use super::marked::Unmet;
 use super::{Precision, Sources};
 use crate::format::sniff::{FileKind, sniff};
 use crate::format::{jitdump, oprofile};
-use crate::host::FileId;
+use crate::host::{FileId, id_at};
 use crate::listing::{Kind, Listing};
 use crate::recording::{LifeId, is_dump_name};
 use crate::report::Warning;
@@ -45,7 +45,7 @@ pub fn attach(
     let mut search =
         Search { finder, all, served, known, strangers: Vec::new(), refusals: Vec::new() };
     for path in search.paths() {
-        if identity(&path).is_some_and(|id| tried.insert(id)) {
+        if id_at(&path).is_some_and(|id| tried.insert(id)) {
             search.by_pid(&path);
         }
     }

@@ -10,7 +10,7 @@ use std::path::{self, Path, PathBuf};
 use super::BuildId;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::perf_data::side_band::PATH_MAX;
-use crate::host::{FileId, file_id, folder_of};
+use crate::host::{FileId, file_id, folder_of, id_at};
 use crate::options::Options;
 use crate::plan::{Plan, PlannedFile};
 use crate::sources::Sources;
@@ -127,7 +127,7 @@ fn resolve(folder: &Path) -> io::Result<(PathBuf, FileId)> {
     }
     // The links in /proc can lead into another mount namespace, where their text means nothing.
     let id = file_id(&metadata);
-    let is_same = |path: &PathBuf| fs::metadata(path).is_ok_and(|other| file_id(&other) == id);
+    let is_same = |path: &PathBuf| id_at(path) == Some(id);
     let canonical = fs::canonicalize(folder).ok().filter(is_same);
     Ok((canonical.map_or_else(|| path::absolute(folder), Ok)?, id))
 }
@@ -143,9 +143,9 @@ fn files_to_keep(sources: &Sources, options: &Options) -> Vec<(FileId, OsString)
         for path in [Some(path), target.as_deref()].into_iter().flatten() {
             if let Some(name) = path.file_name()
                 && name.as_bytes().starts_with(PREFIX.as_bytes())
-                && let Ok(folder) = fs::metadata(folder_of(path))
+                && let Some(folder) = id_at(folder_of(path))
             {
-                kept.push((file_id(&folder), name.to_owned()));
+                kept.push((folder, name.to_owned()));
             }
         }
     }
