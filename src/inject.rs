@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use crate::error::Result;
 use crate::host::{Mapped, is_standard_stream};
+use crate::mappings::Mappings;
 use crate::options::Options;
-use crate::plan::{Mappings, Plan};
+use crate::plan::Plan;
 use crate::recording::{Input, Recording};
 use crate::report::Report;
 use crate::rewrite::{Destination, refuse_if_input};
 use crate::sources::Sources;
-use crate::survey::{self, Survey};
 use crate::timeline::{Timeline, Usage};
 use crate::{store, verdict};
 
@@ -57,25 +57,6 @@ pub fn inject(options: &Options) -> Result<Report> {
     report.warnings.extend(warnings);
     report.phases = phases.laps;
     Ok(report)
-}
-
-/// What [`inject`] would report. Nothing is written.
-pub fn survey(options: &Options) -> Result<Survey> {
-    let input = Input::open(&options.input)?;
-    let recording = Recording::read(&input)?;
-    let sources = Sources::gather(&recording, options)?;
-    let usage =
-        Usage::new(&recording, &sources, &Timeline::new(&recording, &sources), &options.progress)?;
-    let plan = Plan::new(&recording, &sources, &usage, options);
-    input
-        .files()
-        .chain(sources.sources.iter().map(|source| &source.listing.file))
-        .try_for_each(Mapped::check_unchanged)?;
-    Ok(survey::describe(
-        &recording,
-        &sources,
-        verdict::report(&recording, &sources, &usage, options, &plan),
-    ))
 }
 
 struct Stopwatch {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::host::Access;
-use crate::text::serialize_path;
+use crate::text::{counted, serialize_path};
 
 /// The verdict on a run.
 #[derive(Clone, Debug, Serialize)]
@@ -70,6 +70,19 @@ pub struct Unnamed {
     pub ambiguous: u64,
 }
 
+impl Unnamed {
+    /// Each cause that cost samples, with their number.
+    pub(crate) fn causes(&self) -> impl Iterator<Item = (u64, &'static str)> {
+        let causes = [
+            (self.no_source, "the process has no dump or map"),
+            (self.source_damaged, "the dump is empty, cut short or damaged"),
+            (self.never_reported, "the runtime never reported the address"),
+            (self.ambiguous, "several functions held the address"),
+        ];
+        causes.into_iter().filter(|(count, _)| *count > 0)
+    }
+}
+
 /// One dump or map.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -101,6 +114,21 @@ pub struct Counts {
     pub line_tables: u64,
     /// Unwinding records.
     pub unwind_tables: u64,
+}
+
+impl Counts {
+    /// Such as "3 functions, 1 move".
+    pub(crate) fn in_words(&self) -> String {
+        let others = [
+            (self.moves, "move"),
+            (self.unloads, "unload"),
+            (self.line_tables, "line table"),
+            (self.unwind_tables, "unwinding record"),
+        ];
+        let others = others.into_iter().filter(|(count, _)| *count > 0);
+        let all = [(self.functions, "function")].into_iter().chain(others);
+        all.map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ")
+    }
 }
 
 /// One kind of fault that was mended without loss.

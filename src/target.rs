@@ -90,6 +90,25 @@ impl Target {
             .0
     }
 
+    /// Such as "riscv, 64-bit, little-endian".
+    pub fn description(self) -> String {
+        let name = match Machine(self.machine) {
+            elf::EM_X86_64 => "x86-64",
+            elf::EM_386 => "i386",
+            elf::EM_AARCH64 => "aarch64",
+            elf::EM_ARM => "arm",
+            elf::EM_RISCV => "riscv",
+            elf::EM_PPC => "powerpc",
+            elf::EM_PPC64 => "powerpc64",
+            elf::EM_S390 => "s390",
+            elf::EM_MIPS => "mips",
+            elf::EM_LOONGARCH => "loongarch",
+            _ => &format!("ELF machine {}", self.machine),
+        };
+        let order = if self.endian == Endian::Big { "big" } else { "little" };
+        format!("{name}, {}-bit, {order}-endian", 8 * self.address_size())
+    }
+
     pub fn address_size(self) -> u8 {
         if self.is_64 { 8 } else { 4 }
     }

@@ -146,6 +146,17 @@ fn a_link_in_a_kcore_folder_is_not_copied() {
 }
 
 #[test]
+fn a_bundle_lists_a_linked_kcore_folder_and_copies_nothing_from_it() {
+    let scratch = one_function(Form::Directory);
+    scratch.write("private/kcore", PRECIOUS);
+    symlink(scratch.path("private"), scratch.path("perf.data/kcore_dir")).unwrap();
+    let listed = scratch.run(&["bundle", "perf.data", "out", "--json", "-"]).success().json();
+    assert_eq!(listed["missing"][0]["path"], "perf.data/kcore_dir/kcore");
+    assert!(scratch.path("out/perf.data/data").exists());
+    assert!(!scratch.path("out/perf.data/kcore_dir").exists());
+}
+
+#[test]
 fn a_bundle_and_a_cache_stay_in_their_folders() {
     let scratch = Scratch::new();
     let binary = scratch.write("bin/program", fs::read("/bin/sh").unwrap());
@@ -268,6 +279,22 @@ fn a_directory_is_no_more_readable_than_any_part_of_its_input() {
     let scratch = one_function(Form::Directory);
     run_with_umask(&scratch, "077");
     assert_eq!(mode_of(scratch.path("perf.data.jitted")), 0o700);
+}
+
+#[test]
+fn json_escapes_the_controls_that_it_could_leave_raw() {
+    const FOLDER: &str = "a\u{9b}\x7f\u{e9}";
+    let scratch = one_function(Form::File);
+    let dump = format!("{FOLDER}/{}", dump_name());
+    scratch.write(&dump, dump_of("hot").bytes());
+    for (command, sources) in
+        [(&[][..], "/sources"), (&["inspect", "perf.data"], "/report/sources")]
+    {
+        let run = scratch.run(&[command, &["--jit-dir", FOLDER, "--json", "-"]].concat()).success();
+        assert!(run.stdout.contains("a\\u009b\\u007f\u{e9}"), "{command:?}");
+        let path = run.json().pointer(sources).unwrap()[0]["path"].clone();
+        assert!(path.as_str().unwrap().ends_with(&dump), "{path}");
+    }
 }
 
 #[test]

@@ -5,10 +5,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
-use crate::buildid_cache::{Cache, below_root, put};
+use crate::buildid_cache::{Cache, below_root};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Access, Folder, Mapped, StagedFolder, folder_of, is_same_file, open_regular};
+use crate::host::{Folder, Mapped, StagedFolder, folder_of, is_same_file, put_copy};
 use crate::recording::Input;
+use crate::rewrite::copy_kernel_files;
 
 const RECORDING: &str = "perf.data";
 /// Where perf looks for its build-id cache under `--symfs`.
@@ -49,7 +50,7 @@ impl BundleFolder {
             // A path can only be followed back up through folders that exist.
             turns.iter().try_for_each(|turn| self.root.descend(turn.iter()).map(drop))?;
             let folder = self.root.descend(inside.parent().into_iter().flatten())?;
-            put(&folder, inside.file_name().unwrap_or_default(), file, file.access())
+            put_copy(&folder, inside.file_name().unwrap_or_default(), file, file.access())
         };
         copy().map(|()| true).map_err(|error| failed(&self.root.path().join(&inside), &error))
     }
@@ -67,11 +68,12 @@ impl BundleFolder {
         entered.map_err(|error| failed(&self.root.path().join(CACHE), &error))
     }
 
-    pub fn put_recording(&self, input: &Input) -> Result<()> {
+    /// Returns the entries of the recording's folder that were left out.
+    pub fn put_recording(&self, input: &Input) -> Result<Vec<PathBuf>> {
         let cannot_write = |error| failed(&self.root.path().join(RECORDING), &error);
         if !input.is_directory {
-            return put(&self.root, RECORDING.as_ref(), &input.main, input.access())
-                .map_err(cannot_write);
+            let copied = put_copy(&self.root, RECORDING.as_ref(), &input.main, input.access());
+            return copied.map(|()| Vec::new()).map_err(cannot_write);
         }
         let staged = StagedFolder::new(&self.root, input.access()).map_err(cannot_write)?;
         for file in input.files() {
@@ -81,21 +83,9 @@ impl BundleFolder {
             file.check_unchanged()?;
             written.map_err(cannot_write)?;
         }
-        for kernel in input.kcore_dir.iter() {
-            let cannot_read = |error| Error::reading(kernel, &error);
-            for entry in fs::read_dir(kernel).map_err(cannot_read)? {
-                let entry = entry.map_err(cannot_read)?;
-                if entry.file_type().map_err(cannot_read)?.is_file() {
-                    let mut original = open_regular(&entry.path())?;
-                    let name =
-                        Path::new(kernel.file_name().unwrap_or_default()).join(entry.file_name());
-                    let copy = staged.create(&name, Access::PRIVATE);
-                    copy.and_then(|mut copy| io::copy(&mut original, &mut copy))
-                        .map_err(cannot_write)?;
-                }
-            }
-        }
-        staged.publish(&self.root, RECORDING.as_ref()).map_err(cannot_write)
+        let left_out = copy_kernel_files(input, &staged, cannot_write)?;
+        staged.publish(&self.root, RECORDING.as_ref()).map_err(cannot_write)?;
+        Ok(left_out)
     }
 }
 

@@ -66,9 +66,7 @@ pub fn bundle(
     let input = Input::open(injected)?;
     let recording = Recording::read(&input)?;
     let mut needed = needed_files(&recording)?;
-    needed.retain(|path, _| {
-        !is_jit_memory(path) && (!is_bracketed(path) || cache_leaf(path).is_some())
-    });
+    needed.retain(|path, _| !is_bracketed(path) || cache_leaf(path).is_some());
     let processes = &recording.processes;
     let seems_not_injected =
         !processes.markers.is_empty() && !processes.lives.iter().any(|life| life.is_injected);
@@ -84,7 +82,10 @@ pub fn bundle(
         gathered.collect::<Result<Vec<_>>>()?.into_iter().for_each(|part| bundled.add(part));
     }
     // Last, so that a folder with a recording in it is a whole bundle.
-    folder.put_recording(&input)?;
+    for path in folder.put_recording(&input)? {
+        let reason = "is no regular file of the recording".to_owned();
+        bundled.missing.push(Missing { path, build_id: None, reason });
+    }
     Ok(bundled)
 }
 
@@ -227,9 +228,4 @@ fn cache_leaf(path: &Path) -> Option<&'static str> {
 
 fn is_bracketed(path: &Path) -> bool {
     path.as_os_str().as_bytes().starts_with(b"[")
-}
-
-fn is_jit_memory(path: &Path) -> bool {
-    let names = ["//anon", "/anon_hugepage", "/dev/zero", "/memfd:", "/SYSV", "[anon"];
-    names.iter().any(|name| path.as_os_str().as_bytes().starts_with(name.as_bytes()))
 }

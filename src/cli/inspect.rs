@@ -23,16 +23,12 @@ pub fn run(arguments: args::Inspect) -> anyhow::Result<u8> {
     };
     let inspection = inspect(&file, &options)
         .inspect_err(|error| json.iter().for_each(|json| json.save_error(error)))?;
+    let document = inspection.document(arguments.records);
     match json {
         None => console::print(|out| inspection.write_text(out, arguments.records))?,
-        Some(_) if is_json_printed => {
-            console::print(|out| inspection.write_json(out, arguments.records))?
-        }
-        Some(json) => {
-            let mut bytes = Vec::new();
-            inspection.write_json(&mut bytes, arguments.records)?;
-            json.write(&bytes)?;
-        }
+        // A long list of records is not held in memory on its way to standard output.
+        Some(_) if is_json_printed => console::print(|out| crate::json::write(out, &document))?,
+        Some(json) => json.save_body(&document)?,
     }
     Ok(status(arguments.strict, inspection.has_faults()))
 }

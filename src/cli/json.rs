@@ -1,4 +1,4 @@
-//! The `--json` file: a result or an error, under a version.
+//! The `--json` file: a result or an error.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,18 +9,11 @@ use super::console;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::sniff::{FileKind, sniff};
 use crate::host::{Access, Folder, Mapped, folder_of, is_same_file, is_standard_stream};
+use crate::json;
 use crate::rewrite::write_small_file;
 use crate::text::serialize_path;
 
-const VERSION: u32 = 1;
 const FLAG: &str = "--json";
-
-#[derive(Serialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    body: T,
-}
 
 #[derive(Serialize)]
 struct Failed<'a> {
@@ -62,10 +55,6 @@ impl JsonFile {
         self.access = self.access.and(access);
     }
 
-    pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        write_small_file(&self.path, bytes, self.access, FLAG)
-    }
-
     /// Saves the result or the error, and passes it on.
     pub fn save<T: Serialize>(file: Option<Self>, outcome: Result<T>) -> anyhow::Result<T> {
         match file {
@@ -88,21 +77,11 @@ impl JsonFile {
         }
     }
 
-    fn save_body(&self, body: &impl Serialize) -> anyhow::Result<()> {
-        let text = serde_json::to_string_pretty(&Versioned { version: VERSION, body })?;
-        Ok(self.write((escape_remaining_controls(&text) + "\n").as_bytes())?)
+    pub fn save_body(&self, body: &impl Serialize) -> anyhow::Result<()> {
+        let mut bytes = Vec::new();
+        json::write(&mut bytes, body)?;
+        Ok(write_small_file(&self.path, &bytes, self.access, FLAG)?)
     }
-}
-
-/// JSON allows DEL and the C1 controls unescaped, but a terminal would obey them.
-fn escape_remaining_controls(json: &str) -> String {
-    json.chars().fold(String::with_capacity(json.len()), |mut text, character| {
-        match character {
-            '\x7f'..='\u{9f}' => text += &format!("\\u{:04x}", character as u32),
-            _ => text.push(character),
-        }
-        text
-    })
 }
 
 fn check_place(path: &Path, input: &Path, output: Option<&Path>) -> Result<()> {

@@ -38,14 +38,7 @@ fn samples(samples: &Samples) -> Vec<String> {
     let mut lines = vec![format!(
         "Of {all}, {in_jit} fell in JIT code: {jit_named} got a name, {jit_with_line} also a line."
     )];
-    let causes = [
-        (unnamed.no_source, "the process has no dump or map"),
-        (unnamed.source_damaged, "the dump is cut short or damaged"),
-        (unnamed.never_reported, "the runtime never reported the address"),
-        (unnamed.ambiguous, "several functions held the address"),
-    ];
-    let causes = causes.iter().filter(|(count, _)| *count > 0);
-    lines.extend(causes.map(|(count, cause)| format!("  {count} got none: {cause}.")));
+    lines.extend(unnamed.causes().map(|(count, cause)| format!("  {count} got none: {cause}.")));
     lines
 }
 
@@ -59,25 +52,12 @@ pub fn details(report: &Report) -> Vec<String> {
 }
 
 fn source(source: &SourceReport) -> Vec<String> {
-    let counts = &source.counts;
-    let others = [
-        (counts.moves, "move"),
-        (counts.unloads, "unload"),
-        (counts.line_tables, "line table"),
-        (counts.unwind_tables, "unwind table"),
-    ];
-    let others = others.into_iter().filter(|(count, _)| *count > 0);
-    let counts: Vec<_> = [(counts.functions, "function")]
-        .into_iter()
-        .chain(others)
-        .map(|(count, noun)| counted(count, noun))
-        .collect();
     let heading = format!(
         "{}: {} of process {}: {}",
         shown(&source.path),
         source.kind,
         source.pid,
-        counts.join(", ")
+        source.counts.in_words()
     );
     let repairs = source
         .repairs

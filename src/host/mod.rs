@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod access;
+mod copy;
 mod folder;
 mod identity;
 mod mapped;
@@ -20,6 +21,7 @@ mod system;
 mod system;
 
 pub use access::{Access, untrusted_owner};
+pub use copy::put_copy;
 pub use folder::{Folder, folder_of};
 pub use identity::{FileId, file_id, id_at, is_same_file};
 pub use mapped::{Mapped, open_regular};

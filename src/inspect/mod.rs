@@ -19,8 +19,6 @@ use crate::host::{Mapped, is_standard_stream};
 use crate::listing::Kind;
 use crate::options::Options;
 
-const JSON_VERSION: u32 = 1;
-
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Inspection {
@@ -73,10 +71,10 @@ impl Inspection {
         }
     }
 
-    pub fn write_json(&self, out: &mut dyn Write, records: bool) -> io::Result<()> {
+    /// The JSON form.
+    pub fn document(&self, records: bool) -> impl Serialize {
         #[derive(Serialize)]
         struct Document<'a> {
-            version: u32,
             #[serde(flatten)]
             inspection: &'a Inspection,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,10 +84,6 @@ impl Inspection {
             Self::Source(source) if records => Some(source.records()),
             _ => None,
         };
-        serde_json::to_writer_pretty(
-            &mut *out,
-            &Document { version: JSON_VERSION, inspection: self, records },
-        )?;
-        writeln!(out)
+        Document { inspection: self, records }
     }
 }

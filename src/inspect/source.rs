@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use object::elf;
 use serde::Serialize;
 
 use super::records::Records;
@@ -12,7 +11,7 @@ use crate::error::Result;
 use crate::host::Mapped;
 use crate::listing::{Finding, Kind, Listing};
 use crate::report::Counts;
-use crate::target::{Recorded, Target};
+use crate::target::Recorded;
 use crate::text::{counted, shown};
 
 /// How many places of one fault the summary lists without `--records`.
@@ -56,7 +55,7 @@ impl SourceInspection {
             kind: listing.kind,
             bytes: listing.file.len() as u64,
             pid: listing.pid,
-            machine: states_machine.then(|| machine_name(listing.target)),
+            machine: states_machine.then(|| listing.target.description()),
             clock: match listing.kind {
                 Kind::Jitdump if listing.has_counter_times => "cpu-counter",
                 Kind::Jitdump => "monotonic",
@@ -106,39 +105,9 @@ impl SourceInspection {
         if let Some(machine) = &self.machine {
             writeln!(out, "  machine:   {machine}\n  clock:     {}", self.clock)?;
         }
-        let Counts { functions, moves, unloads, line_tables, unwind_tables } = self.counts;
-        let others = [
-            (moves, "move"),
-            (unloads, "unload"),
-            (line_tables, "line table"),
-            (unwind_tables, "unwinding record"),
-        ];
-        write!(out, "  holds:     {}", counted(functions, "function"))?;
-        for (count, noun) in others.into_iter().filter(|(count, _)| *count > 0) {
-            write!(out, ", {}", counted(count, noun))?;
-        }
+        writeln!(out, "  holds:     {}", self.counts.in_words())?;
         let Usable { functions, with_code, with_lines, with_unwinding } = self.usable;
-        write!(out, "\n  usable:    {}: {with_code} with code, ", counted(functions, "function"))?;
+        write!(out, "  usable:    {}: {with_code} with code, ", counted(functions, "function"))?;
         writeln!(out, "{with_lines} with lines, {with_unwinding} with unwinding data")
     }
-}
-
-fn machine_name(target: Target) -> String {
-    const NAMES: [(u16, &str); 10] = [
-        (elf::EM_X86_64.0, "x86-64"),
-        (elf::EM_386.0, "i386"),
-        (elf::EM_AARCH64.0, "aarch64"),
-        (elf::EM_ARM.0, "arm"),
-        (elf::EM_RISCV.0, "riscv"),
-        (elf::EM_PPC.0, "powerpc"),
-        (elf::EM_PPC64.0, "powerpc64"),
-        (elf::EM_S390.0, "s390"),
-        (elf::EM_MIPS.0, "mips"),
-        (elf::EM_LOONGARCH.0, "loongarch"),
-    ];
-    let known = NAMES.iter().find(|(machine, _)| *machine == target.machine);
-    let name = known
-        .map_or_else(|| format!("ELF machine {}", target.machine), |(_, name)| (*name).to_owned());
-    let order = if target.endian == Endian::Big { "big" } else { "little" };
-    format!("{name}, {}-bit, {order}-endian", if target.is_64 { 64 } else { 32 })
 }

@@ -1,15 +1,12 @@
 //! Decides which ELF files there will be, and where in them each function lies.
 
 mod choice;
-mod mappings;
 mod mirrors;
 mod numbers;
 mod packs;
 mod shelves;
 
 use std::ops::Range;
-
-pub use mappings::{Mappings, NewMapping};
 
 use crate::code::FunctionId;
 use crate::elf::{self, Layout};

@@ -57,6 +57,10 @@ impl Input {
         [&self.main].into_iter().chain(&self.parts)
     }
 
+    pub fn size(&self) -> u64 {
+        self.files().map(|file| file.len() as u64).sum()
+    }
+
     pub fn access(&self) -> Access {
         let folder = fs::metadata(&self.path)
             .ok()

@@ -45,7 +45,7 @@ fn scan_until(input: &Input, end_of_part: impl Fn(usize) -> usize) -> Result<Rec
         events: &events,
         endian: header.endian,
         journal: Journal::default(),
-        most_entries: limits::process_records(input.files().map(|file| file.len() as u64).sum()),
+        most_entries: limits::process_records(input.size()),
         samples: 0,
         first_time: u64::MAX,
         latest: 0,

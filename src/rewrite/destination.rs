@@ -13,8 +13,8 @@ use super::sink::Sink;
 use super::{OUTPUT_FLAG, folder, forms};
 use crate::error::{Error, Result};
 use crate::host::{Access, Folder, Mapped, Spool, Staged, StagedFolder, is_standard_stream};
+use crate::mappings::Mappings;
 use crate::options::Progress;
-use crate::plan::Mappings;
 use crate::recording::Recording;
 use crate::report::Warning;
 

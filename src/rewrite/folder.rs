@@ -2,13 +2,14 @@
 
 use std::fs::{self, DirEntry, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::merge::Merge;
 use super::sink::Sink;
 use super::{OUTPUT_FLAG, forms};
 use crate::error::{Error, Result};
 use crate::host::{Access, StagedFolder, file_id, open_regular};
+use crate::recording::Input;
 use crate::report::{Code, Warning};
 use crate::text::shown;
 
@@ -18,35 +19,44 @@ const KCORE_DIR: &str = "kcore_dir";
 /// Fills `folder`, which will be called `path`.
 pub fn write(merge: &mut Merge, folder: &StagedFolder, path: &Path) -> Result<Vec<Warning>> {
     let input = merge.recording.input;
-    let create = |name: &Path, access| {
-        folder.create(name, access).map_err(|error| Error::writing(path, &error, OUTPUT_FLAG))
-    };
+    let failed = |error| Error::writing(path, &error, OUTPUT_FLAG);
     for (part, file) in input.files().enumerate() {
         let name = file.path().file_name().filter(|_| part > 0).map_or(Path::new(MAIN), Path::new);
-        let out = create(name, input.access())?;
+        let out = folder.create(name, input.access()).map_err(failed)?;
         forms::write_like_input(merge, part, file, &mut Sink::new(&out, path, OUTPUT_FLAG))?;
     }
 
-    let mut warnings = Vec::new();
-    let Some(kcore_dir) = &input.kcore_dir else { return Ok(warnings) };
+    let warn = |file: PathBuf| {
+        let cause = "left out, as it is no regular file of the recording";
+        let message = format!("{}: {cause}; copy it if perf needs it", shown(&file));
+        Warning::new(Code::FeatureDropped, message)
+    };
+    Ok(copy_kernel_files(input, folder, failed)?.into_iter().map(warn).collect())
+}
+
+/// Copies the `kcore_dir` of a recording that has one. Returns the entries that it left out.
+pub fn copy_kernel_files(
+    input: &Input,
+    folder: &StagedFolder,
+    cannot_write: impl Fn(io::Error) -> Error,
+) -> Result<Vec<PathBuf>> {
+    let mut left_out = Vec::new();
+    let Some(kcore_dir) = &input.kcore_dir else { return Ok(left_out) };
     let unreadable = |error| Error::reading(kcore_dir, &error);
     for entry in fs::read_dir(kcore_dir).map_err(unreadable)? {
         let entry = entry.map_err(unreadable)?;
         // A link could lead to any file that we may read and the recording's owner may not.
         if !is_file(&entry) || kcore_dir.is_symlink() {
-            let message = format!(
-                "{}: left out, as it is no regular file of the recording; copy it if perf needs it",
-                shown(&entry.path())
-            );
-            warnings.push(Warning::new(Code::FeatureDropped, message));
+            left_out.push(entry.path());
             continue;
         }
         let mut from = open_regular(&entry.path())?;
         let access = input.access().and(Access::of(&from.metadata().map_err(unreadable)?));
-        let mut to = create(&Path::new(KCORE_DIR).join(entry.file_name()), access)?;
-        io::copy(&mut from, &mut to).map_err(|error| Error::writing(path, &error, OUTPUT_FLAG))?;
+        let copy = folder.create(&Path::new(KCORE_DIR).join(entry.file_name()), access);
+        copy.and_then(|mut copy| io::copy(&mut from, &mut copy)).map_err(&cannot_write)?;
     }
-    Ok(warnings)
+    left_out.sort();
+    Ok(left_out)
 }
 
 pub fn is_empty(folder: &Path) -> bool {

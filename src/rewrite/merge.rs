@@ -1,11 +1,11 @@
 //! Merges the new mappings into the stream of input records.
 
 use super::sink::Sink;
-use crate::error::{Error, ErrorKind, Result};
-use crate::format::perf_data::{Compressor, Record, kind};
-use crate::limits;
+use super::stream::Stream;
+use crate::error::Result;
+use crate::format::perf_data::{Record, kind};
+use crate::mappings::Mappings;
 use crate::options::Progress;
-use crate::plan::{Mappings, NewMapping};
 use crate::recording::{Moment, Recording, Span};
 
 const PHASE: &str = "writing the recording";
@@ -28,7 +28,7 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
         mappings: &'a mut Mappings<'new>,
         progress: &'a Progress,
     ) -> Self {
-        let total = recording.input.files().map(|file| file.len() as u64).sum();
+        let total = recording.input.size();
         Self { recording, mappings, progress, done: 0, total, landmarks: Vec::new() }
     }
 
@@ -63,8 +63,7 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
     /// Writes the records of these input files as one stream. Files must be taken in their order.
     pub fn write_parts(&mut self, parts: &[(usize, &[u8])], sink: &mut Sink) -> Result<()> {
         let recording = self.recording;
-        let room = limits::recompressed_bytes(self.total);
-        let mut stream = Stream { recording, sink, compressor: None, room, encoded: Vec::new() };
+        let mut stream = Stream::new(recording, sink);
         // A round promises that nothing older follows, which holds only within one file.
         let is_joined = parts.len() > 1;
         for &(part, file) in parts {
@@ -141,59 +140,4 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
 fn spans_of<'a>(recording: &'a Recording, part: usize) -> &'a [Span] {
     let first_of = |part| recording.spans.partition_point(|span| span.part < part);
     &recording.spans[first_of(part)..first_of(part + 1)]
-}
-
-/// Records on their way out, some of them through one zstd stream.
-struct Stream<'a, 'data, 'file> {
-    recording: &'a Recording<'data>,
-    sink: &'a mut Sink<'file>,
-    compressor: Option<Compressor>,
-    /// How long the output may get. What a large window shrank, our small one may not.
-    room: u64,
-    encoded: Vec<u8>,
-}
-
-impl Stream<'_, '_, '_> {
-    #[inline]
-    fn put(&mut self, record: &[u8], packed: bool) -> Result<()> {
-        let Some(outer) = self.recording.compression.filter(|_| packed) else {
-            self.flush()?;
-            return self.sink.put(record);
-        };
-        if self.sink.offset() > self.room {
-            let cause = format!("passes the limit of {} bytes when compressed again", self.room);
-            let advice = "if it is genuine, record with a lower level of -z";
-            return Err(Error::new(
-                ErrorKind::OverLimit,
-                &self.recording.input.path,
-                cause,
-                advice,
-            ));
-        }
-        let header = &self.recording.header;
-        self.sink.attempt(|sink| match &mut self.compressor {
-            Some(compressor) => compressor.push(record, sink),
-            none => none
-                .insert(Compressor::new(outer, header.endian, header.compression())?)
-                .push(record, sink),
-        })
-    }
-
-    fn put_mapping(&mut self, new: &NewMapping, packed: bool) -> Result<()> {
-        let mut encoded = std::mem::take(&mut self.encoded);
-        encoded.clear();
-        new.mapping.write(&mut encoded, &self.recording.events, new.time);
-        self.room = self.room.saturating_add(encoded.len() as u64);
-        let result = self.put(&encoded, packed);
-        self.encoded = encoded;
-        result
-    }
-
-    #[inline]
-    fn flush(&mut self) -> Result<()> {
-        match &mut self.compressor {
-            Some(compressor) => self.sink.attempt(|sink| compressor.flush(sink)),
-            None => Ok(()),
-        }
-    }
 }

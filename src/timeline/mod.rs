@@ -2,6 +2,7 @@
 
 mod memo;
 mod place;
+mod regions;
 mod resolve;
 mod usage;
 

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use rustc_hash::FxHashMap;
 
 use super::Timeline;
-use super::memo::{Memo, Settled, spread};
+use super::memo::{Memo, Settled};
+use super::regions::Regions;
 use super::resolve::{Doubt, Finding, Resolution, Resolver};
-use crate::code::{Function, FunctionId};
+use crate::code::FunctionId;
 use crate::error::Result;
 use crate::format::perf_data::Sample;
 use crate::options::Progress;
@@ -284,32 +285,5 @@ impl Batch {
         add(&mut self.tally.in_doubt, other.tally.in_doubt);
         add(&mut self.tally.unreported, other.tally.unreported);
         add(&mut self.tally.injected, other.tally.injected);
-    }
-}
-
-/// A quick test that rules out most addresses that are far from any function.
-struct Regions(Vec<u64>);
-
-impl Regions {
-    const SHIFT: u32 = 20;
-    const BITS: u32 = 16;
-
-    fn new(functions: &[Function]) -> Self {
-        let (mut words, mut last) = (vec![0; 1 << (Self::BITS - 6)], u64::MAX..=u64::MAX);
-        for function in functions {
-            let regions = function.start >> Self::SHIFT..=function.range().end >> Self::SHIFT;
-            if std::mem::replace(&mut last, regions.clone()) != regions {
-                regions
-                    .map(|region| spread(region, Self::BITS))
-                    .for_each(|bit| words[bit / 64] |= 1 << (bit % 64));
-            }
-        }
-        Self(words)
-    }
-
-    #[inline]
-    fn may_hold(&self, address: u64) -> bool {
-        let bit = spread(address >> Self::SHIFT, Self::BITS);
-        self.0[bit / 64] >> (bit % 64) & 1 == 1
     }
 }

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
-use super::Plan;
 use crate::code::FunctionId;
 use crate::error::Result;
 use crate::format::perf_data::side_band::Mapping;
+use crate::plan::Plan;
 use crate::recording::{LifeId, Recording};
 use crate::sources::Sources;
 use crate::store::Stored;

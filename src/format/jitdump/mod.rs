@@ -1,0 +1,140 @@
+//! The jitdump format: its header and records.
+
+mod reader;
+mod rows;
+mod writer;
+
+pub use reader::Reader;
+pub use rows::each_row;
+pub use writer::Writer;
+
+use crate::bytes::{Cursor, Endian};
+
+pub const MAGIC: u32 = 0x4A69_5444;
+pub const HEADER_SIZE: usize = 40;
+/// Set when times are raw CPU counter values.
+pub const COUNTER_TIMES: u64 = 1;
+/// How much of a file name V8 overwrites, by freeing it before it is written.
+pub const OVERWRITTEN_BYTES: usize = 16;
+pub const LOAD_NAME_OFFSET: usize = 56;
+pub const UNWIND_DATA_OFFSET: usize = 40;
+
+const PREFIX_SIZE: usize = 16;
+const LOAD: u32 = 0;
+const MOVE: u32 = 1;
+const LINES: u32 = 2;
+const CLOSE: u32 = 3;
+const UNWIND: u32 = 4;
+
+#[derive(Clone, Copy)]
+pub struct Header {
+    pub endian: Endian,
+    pub version: u32,
+    pub size: u32,
+    pub machine: u32,
+    pub padding: u32,
+    pub pid: u32,
+    pub time: u64,
+    pub flags: u64,
+}
+
+impl Header {
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let endian = Endian::of_magic(bytes, MAGIC)?;
+        let mut at = Cursor::new(bytes.get(4..)?, endian);
+        let (version, size, machine, padding, pid) =
+            (at.u32()?, at.u32()?, at.u32()?, at.u32()?, at.u32()?);
+        Some(Self {
+            endian,
+            version,
+            size,
+            machine,
+            padding,
+            pid,
+            time: at.u64()?,
+            flags: at.u64()?,
+        })
+    }
+}
+
+pub struct Record<'data> {
+    pub offset: usize,
+    pub size: usize,
+    pub time: u64,
+    pub body: Body<'data>,
+}
+
+pub enum Body<'data> {
+    Load(Load<'data>),
+    Move { from: u64, to: u64, size: u64, index: u64 },
+    Lines { address: u64, rows: u64 },
+    Unwind { data: &'data [u8], header_size: u64, mapped_size: u64 },
+    Close,
+    Unknown(u32),
+}
+
+pub struct Load<'data> {
+    pub pid: u32,
+    pub address: u64,
+    pub size: u64,
+    pub index: u64,
+    pub name: &'data [u8],
+    /// The code and any padding. Shorter than `size` if the runtime left the code out.
+    pub after_name: &'data [u8],
+}
+
+pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'_>> {
+    let rest = bytes.get(offset..)?;
+    let (kind, size) = (endian.u32(rest, 0)?, endian.u32(rest, 4)? as usize);
+    let mut at = Cursor::new(rest.get(8..size)?, endian);
+    let time = at.u64()?;
+    let body = match kind {
+        LOAD => {
+            let (pid, _tid, vma, code_address) = (at.u32()?, at.u32()?, at.u64()?, at.u64()?);
+            let address = if code_address == 0 { vma } else { code_address };
+            let (size, index, name) = (at.u64()?, at.u64()?, at.c_string()?);
+            Body::Load(Load { pid, address, size, index, name, after_name: at.rest() })
+        }
+        MOVE => {
+            at.take(8)?;
+            let (vma, from, code_address) = (at.u64()?, at.u64()?, at.u64()?);
+            let to = if code_address == 0 { vma } else { code_address };
+            Body::Move { from, to, size: at.u64()?, index: at.u64()? }
+        }
+        LINES => Body::Lines { address: at.u64()?, rows: at.u64()? },
+        CLOSE => Body::Close,
+        UNWIND => {
+            let (data_size, header_size, mapped_size) = (at.u64()?, at.u64()?, at.u64()?);
+            // A false size loses the data but not the framing.
+            Body::Unwind {
+                data: at.items(data_size, 1).unwrap_or_default(),
+                header_size,
+                mapped_size,
+            }
+        }
+        unknown => Body::Unknown(unknown),
+    };
+    Some(Record { offset, size, time, body })
+}
+
+impl<'data> Load<'data> {
+    /// Padding belongs after the code, but some writers put zeros before it.
+    pub fn code(&self) -> Option<&'data [u8]> {
+        let padding = self.padding()? as usize;
+        let (size, is_zero) =
+            (self.size as usize, |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0));
+        let leads = padding < 64
+            && is_zero(&self.after_name[..padding])
+            && !is_zero(&self.after_name[size..]);
+        Some(if leads { &self.after_name[padding..] } else { &self.after_name[..size] })
+    }
+
+    /// How many bytes follow the code, if the code is there.
+    pub fn padding(&self) -> Option<u64> {
+        (self.after_name.len() as u64).checked_sub(self.size)
+    }
+}
+
+fn is_near(row: u64, code: u64) -> bool {
+    row.abs_diff(code) < 1 << 24
+}

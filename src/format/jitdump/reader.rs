@@ -1,0 +1,126 @@
+//! Goes from record to record, and finds the next one after damage.
+
+use super::{Body, HEADER_SIZE, Header, PREFIX_SIZE, Record, UNWIND, is_near, record_at};
+use crate::bytes::Endian;
+use crate::format::Item;
+
+pub struct Reader<'data> {
+    bytes: &'data [u8],
+    endian: Endian,
+    at: usize,
+    last_time: Option<u64>,
+}
+
+impl<'data> Reader<'data> {
+    pub fn new(bytes: &'data [u8], header: &Header) -> Self {
+        let mut reader = Self { bytes, endian: header.endian, at: HEADER_SIZE, last_time: None };
+        let stated = header.size as usize;
+        let is_false = !reader.is_boundary(stated) && reader.is_boundary(HEADER_SIZE);
+        if (HEADER_SIZE..=bytes.len()).contains(&stated) && !is_false {
+            reader.at = stated;
+        }
+        reader
+    }
+
+    /// Where the next record starts.
+    pub fn offset(&self) -> usize {
+        self.at
+    }
+
+    fn record_at(&self, offset: usize) -> Option<Record<'data>> {
+        record_at(self.bytes, offset, self.endian)
+    }
+
+    /// Whether the file ends at `offset` or goes on with a known record, after any unknown ones.
+    fn is_boundary(&self, mut offset: usize) -> bool {
+        for _ in 0..16 {
+            match self.record_at(offset) {
+                Some(Record { body: Body::Unknown(_), size, .. }) => offset += size,
+                Some(_) => return true,
+                None => return offset == self.bytes.len(),
+            }
+        }
+        true
+    }
+
+    /// Whether a record at `offset` is too well formed to be chance bytes.
+    fn is_convincing(&self, offset: usize) -> bool {
+        const DAYS: u64 = 1 << 48;
+        let is_known = self.endian.u32(self.bytes, offset).is_some_and(|kind| kind <= UNWIND);
+        let Some(record) = is_known.then(|| self.record_at(offset)).flatten() else {
+            return false;
+        };
+        let is_consistent = match &record.body {
+            Body::Load(load) if load.after_name.len() < 8 && load.size >= 8 => {
+                !load.name.is_empty()
+                    && load.size < 1 << 32
+                    && self.is_boundary(offset + record.size)
+            }
+            Body::Load(load) => load.size > 0 && load.padding().is_some_and(|padding| padding < 64),
+            Body::Move { to, size, .. } => record.size == 64 && *to != 0 && *size < 1 << 32,
+            Body::Lines { address, .. } => {
+                let first_row = self.endian.u64(self.bytes, offset + 32);
+                *address != 0
+                    && record.size > 48
+                    && first_row.is_some_and(|row| is_near(row, *address))
+            }
+            Body::Unwind { data, header_size, .. } => {
+                !data.is_empty()
+                    && record.size - data.len() < 104
+                    && *header_size <= data.len() as u64
+            }
+            Body::Close => record.size == PREFIX_SIZE && offset + record.size == self.bytes.len(),
+            Body::Unknown(_) => false,
+        };
+        is_consistent && self.last_time.is_none_or(|last| last.abs_diff(record.time) < DAYS)
+    }
+
+    /// A record that was torn, or whose size is false, swallows the start of a later one.
+    fn may_swallow_another(&self, record: &Record) -> bool {
+        let is_loose = match &record.body {
+            Body::Load(load) => load.padding().is_none_or(|padding| padding >= 64),
+            Body::Unwind { data, .. } => record.size - data.len() >= 104,
+            Body::Lines { .. } => false,
+            Body::Move { .. } | Body::Close => record.size > 64,
+            Body::Unknown(kind) => *kind > 0xffff,
+        };
+        let end = record.offset + record.size;
+        is_loose || end != self.bytes.len() && !self.is_convincing(end)
+    }
+}
+
+impl<'data> Iterator for Reader<'data> {
+    type Item = Item<Record<'data>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (offset, len) = (self.at, self.bytes.len());
+        if offset >= len {
+            return None;
+        }
+        let is_credible = |record: &Record| match record.body {
+            Body::Unknown(kind) => kind <= 0xff || self.is_boundary(offset + record.size),
+            // The tail of a torn record can pass for a load, but not for one of a sane size.
+            Body::Load(ref load) => load.size < 1 << 32 || self.is_boundary(offset + record.size),
+            _ => true,
+        };
+        let record = self.record_at(offset).filter(is_credible);
+        let search_end = match &record {
+            Some(record) if self.may_swallow_another(record) => offset + record.size,
+            Some(_) => offset,
+            None => len,
+        };
+        if let Some(next) = (offset + 1..search_end).find(|&at| self.is_convincing(at)) {
+            self.at = next;
+            return Some(Item::Damage { offset, len: next - offset });
+        }
+        let Some(record) = record else {
+            self.at = len;
+            return Some(Item::Cut { offset, len: len - offset });
+        };
+        self.at += record.size;
+        if matches!(record.body, Body::Load(_)) && record.time != 0 {
+            self.last_time = Some(record.time);
+        }
+        Some(Item::Record(record))
+    }
+}
