@@ -157,8 +157,10 @@ pub struct Warning {
 
 impl Warning {
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
-        let is_advisory =
-            matches!(code, Code::UnreportedCode | Code::AuxKeepsAll | Code::FeatureDropped);
+        let is_advisory = matches!(
+            code,
+            Code::UnreportedCode | Code::AuxKeepsAll | Code::FeatureDropped | Code::UnknownRecords
+        );
         Self { code: code.name(), message: message.into(), is_strict: !is_advisory }
     }
 }
@@ -204,6 +206,8 @@ pub enum Code {
     AuxKeepsAll,
     /// Pipe form cannot carry a feature section. Advisory.
     FeatureDropped,
+    /// Records or sample fields are newer than we know, and were copied unread. Advisory.
+    UnknownRecords,
 }
 
 impl Code {
@@ -234,6 +238,7 @@ impl Code {
             Self::UnreportedCode => "unreported-code",
             Self::AuxKeepsAll => "aux-keeps-all",
             Self::FeatureDropped => "feature-dropped",
+            Self::UnknownRecords => "unknown-records",
         }
     }
 }

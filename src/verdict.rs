@@ -46,17 +46,7 @@ pub fn report(
         phases: Vec::new(),
         access: recording.input.access(),
     };
-    for losses in recording.losses.chunk_by(|a, b| a.0 == b.0) {
-        let causes: Vec<String> = losses
-            .iter()
-            .map(|(_, loss)| format!("at offset {}: {}", loss.offset, loss.cause))
-            .collect();
-        let (path, causes) = (shown(&losses[0].0), causes.join("; "));
-        let message = format!(
-            "{path}: {causes}; the whole records before that are kept; stop perf record with SIGINT to get all of them"
-        );
-        report.warn(Code::RecordingTruncated, message);
-    }
+    report.add_recording_faults(recording);
     report.warnings.extend(sources.log.warnings.iter().map(|(_, warning)| warning.clone()));
     report.warnings.extend(sources.sources.iter().flat_map(|source| source.listing.warnings()));
     report.add_doubts(sources, tally);
@@ -117,6 +107,32 @@ fn describe(source: &Source, sources: &Sources) -> SourceReport {
 impl Report {
     fn warn(&mut self, code: Code, message: impl Into<String>) {
         self.warnings.push(Warning::new(code, message));
+    }
+
+    fn add_recording_faults(&mut self, recording: &Recording) {
+        for losses in recording.losses.chunk_by(|a, b| a.0 == b.0) {
+            let causes: Vec<String> = losses
+                .iter()
+                .map(|(_, loss)| format!("at offset {}: {}", loss.offset, loss.cause))
+                .collect();
+            let (path, causes) = (shown(&losses[0].0), causes.join("; "));
+            let message = format!(
+                "{path}: {causes}; the whole records before that are kept; stop perf record with SIGINT to get all of them"
+            );
+            self.warn(Code::RecordingTruncated, message);
+        }
+        let mut unknown: Vec<String> = (recording.unknown_records.iter())
+            .map(|(kind, count)| format!("{} of type {kind}", counted(*count, "record")))
+            .collect();
+        unknown.extend((!recording.events.are_known).then(|| "some fields of samples".to_owned()));
+        if !unknown.is_empty() {
+            let (path, unknown) = (shown(&recording.input.path), unknown.join(", "));
+            let message = format!(
+                "{path}: copied unread, as jitinject does not know them: {unknown}; open the output with the \
+                 perf that recorded it, and if that fails too, the recording is damaged"
+            );
+            self.warn(Code::UnknownRecords, message);
+        }
     }
 
     fn add_doubts(&mut self, sources: &Sources, tally: &Tally) {

@@ -183,7 +183,9 @@ fn what_is_newer_than_we_know_passes_through() {
         b"perf's own",
     );
     let scratch = Scratch::with(&recording, &[&dump]);
-    let (before, after) = (PerfData::read(scratch.path("perf.data")), scratch.inject(&[]).data());
+    let injected = scratch.inject(&["--strict"]);
+    assert!(injected.warning("unknown-records").contains("1 record of type 56"));
+    let (before, after) = (PerfData::read(scratch.path("perf.data")), injected.data());
     assert_eq!((&after.events, &after.features), (&before.events, &before.features));
     assert_eq!(after.added_to(&before).len(), 3);
 

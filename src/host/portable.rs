@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
 
+use super::FileId;
 use super::signals::Caught;
 
 pub const FOLDER_FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
@@ -39,6 +40,10 @@ pub fn parent_pid(_pid: u32) -> Option<u32> {
 
 pub fn process_user(_pid: u32) -> Option<u32> {
     None
+}
+
+pub fn is_fork_holding(_pid: u32, _file: FileId) -> bool {
+    false
 }
 
 pub fn child_pids(_pid: u32) -> Vec<u32> {

@@ -6,6 +6,7 @@ mod processes;
 mod scan;
 mod walk;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
@@ -35,6 +36,8 @@ pub struct Recording<'input> {
     /// Whether the kernel dropped records, so that a mapping may be missing.
     pub has_lost_records: bool,
     pub time_conversion: Option<TimeConversion>,
+    /// How many there are of each type that is newer than we know.
+    pub unknown_records: BTreeMap<u32, u64>,
     /// The type of its compressed records, if it has any.
     pub compression: Option<u32>,
     /// What is missing from the ends of its files.

@@ -1,5 +1,7 @@
 //! The first pass over a recording: checks its records, cuts it into spans and notes its processes.
 
+use std::collections::BTreeMap;
+
 use super::processes::Journal;
 use super::walk::{Step, Stop, Walker};
 use super::{Input, Recording, Span};
@@ -24,6 +26,7 @@ struct Scan<'events> {
     has_aux_trace: bool,
     has_lost_records: bool,
     time_conversion: Option<TimeConversion>,
+    unknown_records: BTreeMap<u32, u64>,
 }
 
 pub fn scan(input: &Input) -> Result<Recording<'_>> {
@@ -52,6 +55,7 @@ fn scan_until(input: &Input, end_of_part: impl Fn(usize) -> usize) -> Result<Rec
         has_aux_trace: events.have_aux_samples(),
         has_lost_records: false,
         time_conversion: None,
+        unknown_records: BTreeMap::new(),
     };
     let (mut spans, mut losses, mut compression) = (Vec::<Span>::new(), Vec::new(), None);
     for (part, file) in input.files().enumerate() {
@@ -117,7 +121,14 @@ fn scan_until(input: &Input, end_of_part: impl Fn(usize) -> usize) -> Result<Rec
     }
 
     let Scan {
-        journal, samples, first_time, has_aux_trace, has_lost_records, time_conversion, ..
+        journal,
+        samples,
+        first_time,
+        has_aux_trace,
+        has_lost_records,
+        time_conversion,
+        unknown_records,
+        ..
     } = scan;
     let last_time = spans.iter().map(|span| span.latest).max().unwrap_or(0);
     let (first_time, processes) = (first_time.min(last_time), journal.replay());
@@ -133,6 +144,7 @@ fn scan_until(input: &Input, end_of_part: impl Fn(usize) -> usize) -> Result<Rec
         has_aux_trace,
         has_lost_records,
         time_conversion,
+        unknown_records,
         compression,
         losses,
     })
@@ -148,6 +160,23 @@ impl Scan<'_> {
                 format!("a record of type {} is too short for its fields", record.kind),
             )
         };
+        if !kind::is_known(record.kind) {
+            if !kind::is_possible(record.kind) {
+                let cause = format!("a record has an impossible type, {}", record.kind);
+                return Err(Damage::new(offset, cause));
+            }
+            *self.unknown_records.entry(record.kind).or_default() += 1;
+        }
+        // A record that we do not know may have declared more ids, as one of simpleperf's does.
+        if record.kind < kind::FIRST_USER
+            && self.unknown_records.is_empty()
+            && let Some(id) = self.events.stray_id(record)
+        {
+            return Err(Damage::new(
+                offset,
+                format!("a record has the id {id}, which no event has"),
+            ));
+        }
         match (record.kind, &step.sample) {
             (kind::SAMPLE, Some(sample)) => {
                 if !sample.is_whole() {

@@ -4,7 +4,7 @@ use super::features;
 use super::merge::Merge;
 use super::sink::Sink;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::perf_data::write;
+use crate::format::perf_data::{kind, write};
 use crate::report::{Code, Warning};
 use crate::text::shown;
 
@@ -32,6 +32,10 @@ pub fn write_like_input(
         sink.put(&write::file_head(header, 0, &Vec::new()))?;
         let start = sink.offset();
         merge.write_parts(&[(part, file)], sink)?;
+        // perf takes a file without records for one that was never finished.
+        if sink.offset() == start {
+            sink.put(&write::record(kind::FINISHED_ROUND, &[], header.endian).unwrap_or_default())?;
+        }
         let (end, features) =
             (sink.offset(), features::of_output(merge.recording, |offset| merge.moved(offset)));
         sink.attempt(|sink| write::file_tail(sink, end, &features, header.endian))?;

@@ -207,6 +207,13 @@ fn run_of(byte: u8, len: u32) -> [u8; 4] {
     (u32::from(byte) << 24 | len << 3 | 2).to_le_bytes()
 }
 
+/// The zstd block that repeats the last eight bytes for 128 KiB. `tables` spells out the one
+/// sequence's codes, or asks for those of the block before.
+fn repeat_of_eight_bytes(tables: &[u8]) -> Vec<u8> {
+    let body = [&[0, 1], tables, &[0xfd, 0xff, 0x0b]].concat();
+    [&[(body.len() << 3 | 4) as u8, 0, 0], &body[..]].concat()
+}
+
 /// A record of a type that nobody knows.
 fn unknown_record(body: &[u8]) -> Vec<u8> {
     Bytes::new(Endian::Little).u32(120).u16(0).u16(8 + body.len() as u16).raw(body).done()
@@ -220,8 +227,11 @@ fn assert_refused(scratch: &Scratch, cause: &str) {
 
 #[test]
 fn a_decompression_bomb_is_refused() {
-    // Every byte is 0x50, which reads as records of an unknown type and 20,560 bytes.
-    assert_refused(&spelled_out_zstd(20, &run_of(0x50, 128 << 10), 50_000), "decompressed size");
+    // One header over and over reads as records of 65,528 bytes.
+    let header = [&[8 << 3, 0, 0], &unknown_record(&[0; 65_520])[..8]].concat();
+    let first = [header, repeat_of_eight_bytes(&[0x54, 0, 3, 52])].concat();
+    let rest = repeat_of_eight_bytes(&[0xfc]).repeat(50_000);
+    assert_refused(&spelled_out_zstd(20, &[first, rest].concat(), 1), "decompressed size");
     let block = [unknown_record(&[]).repeat(500_000), unknown_record(&[0; 8])].concat();
     assert_refused(&bomb(block, 12, 20), "decompressed records");
 }

@@ -16,7 +16,7 @@ use support::*;
 
 const CHANGES_PER_FILE: usize = 200;
 /// Starting perf costs far more than a run, so it sees only one output in this many.
-const PERF_INTERVAL: usize = 61;
+const PERF_INTERVAL: usize = 23;
 
 /// What was changed, and the bytes with that change.
 type Variant = (String, Vec<u8>);
@@ -38,9 +38,6 @@ fn inject(
 fn try_variants(layout: &Layout, index: usize, variants: impl Fn(&[u8]) -> Vec<Variant>) -> usize {
     let (files, perf) = (Files::new(layout), perf());
     let (scratch, mut accepted) = (files.lay_out(), 0);
-    let opens = |perf: &Perf, name| {
-        perf.try_run("script", &scratch.path(name), &["-F", "ip,sym"]).status.success()
-    };
     for (number, (change, bytes)) in variants(&files.0[index]).into_iter().enumerate() {
         let case = format!("{} {change}, in {layout:?}", files.name(index));
         scratch.write(files.name(index), bytes);
@@ -64,14 +61,11 @@ fn try_variants(layout: &Layout, index: usize, variants: impl Fn(&[u8]) -> Vec<V
             again.warnings.iter().all(|warning| warning.code != "recording-truncated"),
             "{case}"
         );
-        if let Some(perf) = perf.filter(|_| accepted % PERF_INTERVAL == 0) {
-            // Records are copied as they are, so one that perf refuses in the input is still refused.
-            let was_cut = change.starts_with("cut")
-                && layout.compression.is_none_or(|zstd| zstd.kind == kind::COMPRESSED);
-            assert!(
-                opens(perf, "out") || !was_cut && !opens(perf, "perf.data"),
-                "perf refuses {case}"
-            );
+        // No perf at hand knows the second type of compressed record.
+        let is_too_new = layout.compression.is_some_and(|zstd| zstd.kind != kind::COMPRESSED)
+            || report.warnings.iter().any(|warning| warning.code == "unknown-records");
+        if let Some(perf) = perf.filter(|_| accepted % PERF_INTERVAL == 0 && !is_too_new) {
+            assert!(perf.opens(&scratch.path("out")), "perf refuses {case}");
         }
     }
     accepted

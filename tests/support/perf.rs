@@ -111,6 +111,12 @@ impl Perf {
         self.try_run(subcommand, data, args).success().stdout
     }
 
+    /// Whether `perf report` gets through every record. Its exit status alone does not tell.
+    pub fn opens(&self, data: &Path) -> bool {
+        let run = self.try_run("report", data, &["--stdio"]);
+        run.status.success() && !run.stderr.contains("failed to process")
+    }
+
     /// The symbol of each sample, in perf's order. Samples need only an ip and a tid.
     #[track_caller]
     pub fn names(&self, data: &Path) -> Vec<String> {

@@ -22,7 +22,14 @@ pub(super) mod field {
     pub const REGS_USER: u64 = 1 << 12;
     pub const STACK_USER: u64 = 1 << 13;
     pub const IDENTIFIER: u64 = 1 << 16;
+    pub const REGS_INTR: u64 = 1 << 18;
     pub const AUX: u64 = 1 << 20;
+    /// The two forms of the weight, which share one word.
+    pub const WEIGHT: u64 = 1 << 14 | 1 << 24;
+    /// The data source and the transaction, one word each.
+    pub const BEFORE_REGS_INTR: u64 = 1 << 15 | 1 << 17;
+    /// The physical address, the cgroup and two page sizes, one word each.
+    pub const AFTER_REGS_INTR: u64 = 1 << 19 | 0b111 << 21;
     /// The fields of a trailer, in order.
     pub const TRAILER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
 }
@@ -40,6 +47,7 @@ pub(super) struct Layout {
     pub read_format: u64,
     pub branch_type: u64,
     pub user_registers: u32,
+    pub interrupt_registers: u32,
     pub has_trailer: bool,
 }
 
@@ -48,6 +56,23 @@ impl Layout {
     #[inline]
     pub fn size_of(&self, fields: u64) -> usize {
         8 * (self.fields & fields).count_ones() as usize
+    }
+
+    /// False if it has a field that is newer than we know.
+    #[inline]
+    pub fn is_known(&self) -> bool {
+        self.read_format < 1 << 5 && self.branch_type < 1 << 20 && self.fields < 1 << 25
+    }
+
+    /// How far a record's id is from the start of a sample, and from the end of any other record.
+    #[inline]
+    fn id_places(&self) -> Option<(usize, usize)> {
+        if self.fields & field::IDENTIFIER != 0 {
+            return Some((8, 8));
+        }
+        let before = self.size_of(field::IP | field::TID | field::TIME | field::ADDR);
+        let after = self.size_of(field::STREAM_ID | field::CPU);
+        (self.fields & field::ID != 0).then_some((8 + before, 8 + after))
     }
 
     fn trailer_size(&self) -> usize {
@@ -70,8 +95,27 @@ impl Event<'_> {
             read_format: at(32),
             branch_type: at(72),
             user_registers,
+            interrupt_registers: at(96).count_ones(),
             has_trailer,
         }
+    }
+}
+
+/// Why no reader could decode the records of these events, if that is so.
+pub(super) fn conflict(events: &[Event], endian: Endian) -> Option<&'static str> {
+    const READ_ID: u64 = 1 << 2;
+    let (first, others) = events.split_first()?;
+    let first = first.layout(endian);
+    let is_alike = |other: Layout| {
+        first.id_places().is_some()
+            && (first.id_places(), first.has_trailer) == (other.id_places(), other.has_trailer)
+    };
+    if first.fields & field::READ != 0 && first.read_format & READ_ID == 0 {
+        Some("the first event's samples hold counter values without their ids")
+    } else if !others.iter().all(|other| is_alike(other.layout(endian))) {
+        Some("the events do not agree on where a record says which of them it belongs to")
+    } else {
+        None
     }
 }
 
@@ -80,8 +124,11 @@ pub struct Events {
     pub(super) endian: Endian,
     first: Layout,
     first_id: u64,
-    /// Empty when all events have one layout.
     by_id: FxHashMap<u64, Layout>,
+    are_several: bool,
+    have_one_layout: bool,
+    /// False if the samples of some event have a field that is newer than we know.
+    pub are_known: bool,
     all_fields: u64,
     /// The `clockid_t` of the times, or `None` for perf's own clock.
     pub clock: Option<u32>,
@@ -94,7 +141,7 @@ impl Events {
         let layouts: Vec<Layout> = events.iter().map(|event| event.layout(endian)).collect();
         let first = layouts.first().copied().unwrap_or_default();
         let mut by_id = FxHashMap::default();
-        if layouts.iter().any(|layout| *layout != first) {
+        if layouts.len() > 1 {
             for (event, layout) in events.iter().zip(&layouts) {
                 by_id.extend(
                     event.ids.chunks(8).filter_map(|id| Some((endian.u64(id, 0)?, *layout))),
@@ -107,6 +154,9 @@ impl Events {
             first,
             first_id: leader.and_then(|event| endian.u64(event.ids, 0)).unwrap_or(0),
             by_id,
+            are_several: layouts.len() > 1,
+            have_one_layout: layouts.iter().all(|layout| *layout == first),
+            are_known: layouts.iter().all(Layout::is_known),
             all_fields: layouts.iter().fold(0, |all, layout| all | layout.fields),
             clock: leader
                 .filter(|event| event.flag(endian, 25))
@@ -126,20 +176,28 @@ impl Events {
 
     #[inline]
     pub(super) fn layout_of(&self, record: &Record) -> &Layout {
-        if self.by_id.is_empty() {
+        if self.have_one_layout {
             return &self.first;
         }
-        let (first, len) = (&self.first, record.bytes.len());
-        let id_at = match (record.kind == kind::SAMPLE, first.fields & field::IDENTIFIER != 0) {
-            (true, true) => Some(8),
-            (true, false) => {
-                Some(8 + first.size_of(field::IP | field::TID | field::TIME | field::ADDR))
-            }
-            (false, _) if !first.has_trailer => None,
-            (false, true) => len.checked_sub(8),
-            (false, false) => len.checked_sub(8 + first.size_of(field::STREAM_ID | field::CPU)),
+        self.id_in(record).and_then(|id| self.by_id.get(&id)).unwrap_or(&self.first)
+    }
+
+    /// The id in a kernel record, if it is none of the events'. Those that perf made up have 0.
+    #[inline]
+    pub fn stray_id(&self, record: &Record) -> Option<u64> {
+        let id = self.are_several.then(|| self.id_in(record))??;
+        (id != 0 && !self.by_id.contains_key(&id)).then_some(id)
+    }
+
+    #[inline]
+    fn id_in(&self, record: &Record) -> Option<u64> {
+        let (from_start, from_end) = self.first.id_places()?;
+        let at = match record.kind {
+            kind::SAMPLE => from_start,
+            _ if self.first.has_trailer => record.bytes.len().checked_sub(from_end)?,
+            _ => return None,
         };
-        id_at.and_then(|at| self.by_id.get(&self.endian.u64(record.bytes, at)?)).unwrap_or(first)
+        self.endian.u64(record.bytes, at)
     }
 
     /// Splits a kernel record that is not a sample into its body and trailer.

@@ -7,7 +7,10 @@ pub const TRACING_DATA: u64 = 1;
 pub const BUILD_ID: u64 = 2;
 pub const HOSTNAME: u64 = 3;
 pub const ARCH: u64 = 6;
+const NRCPUS: u64 = 7;
+const CPUID: u64 = 9;
 pub const AUXTRACE: u64 = 18;
+const CLOCKID: u64 = 23;
 pub const DIR_FORMAT: u64 = 24;
 pub const COMPRESSED: u64 = 27;
 pub const CLOCK_DATA: u64 = 29;
@@ -35,6 +38,25 @@ impl<'data> Header<'data> {
     pub fn compression(&self) -> (u32, u32) {
         let stated = |at| self.feature(COMPRESSED).and_then(|data| self.endian.u32(data, at));
         (stated(8).unwrap_or(1), stated(16).unwrap_or(DEFAULT_EXPANSION))
+    }
+}
+
+/// Whether a section can be what its id says. One that is newer than we know is believed.
+pub(super) fn is_possible(id: u64, section: &[u8], endian: Endian) -> bool {
+    const PAGE: u32 = 4096;
+    const LARGEST_BUFFER: u32 = (1 << 31) + 16 * PAGE;
+    match id {
+        0 | 256.. => false,
+        // perf ends a pipe's features with an empty one, under the first id that it does not know.
+        _ if section.is_empty() && id > CPUID => true,
+        NRCPUS | CLOCKID => section.len() >= 8,
+        HOSTNAME..=CPUID => {
+            endian.u32(section, 0).is_some_and(|len| len as usize <= section.len() - 4)
+        }
+        DIR_FORMAT => endian.u64(section, 0).is_some_and(|version| version < 256),
+        COMPRESSED => matches!(endian.u32(section, 16), Some(PAGE..=LARGEST_BUFFER)),
+        CLOCK_DATA => section.len() >= 24 && matches!(endian.u32(section, 0), Some(1..256)),
+        _ => true,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Damage, Event, feature, kind, record_at};
+use super::{Damage, Event, event, feature, kind, record_at};
 use crate::bytes::{Cursor, Endian, slice};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
@@ -55,13 +55,18 @@ impl<'data> Header<'data> {
         if header.events.is_empty() {
             return Err(Damage::new(16, "the recording describes no event"));
         }
+        if let Some(cause) = event::conflict(&header.events, endian) {
+            return Err(Damage::new(16, cause));
+        }
         Ok(header)
     }
 
     fn read_pipe(&mut self, bytes: &'data [u8]) -> Result<(), Damage> {
         self.is_pipe = true;
         let (endian, mut offset) = (self.endian, PIPE_HEADER_SIZE);
-        while let Ok(Some(record)) = record_at(&bytes[offset..], endian) {
+        while let Ok(Some(record)) = record_at(&bytes[offset..], endian)
+            && kind::is_possible(record.kind)
+        {
             let body = &record.bytes[8..];
             match record.kind {
                 kind::HEADER_ATTR => {
@@ -73,7 +78,15 @@ impl<'data> Header<'data> {
                     self.events.push(Event { attr, ids });
                 }
                 kind::HEADER_FEATURE if self.features.len() < 256 => {
-                    self.features.extend(endian.u64(body, 0).zip(body.get(8..)));
+                    let id = endian.u64(body, 0);
+                    let id = id.ok_or_else(|| Damage::new(offset, "a feature record has no id"))?;
+                    if !feature::is_possible(id, &body[8..], endian) {
+                        return Err(Damage::new(
+                            offset,
+                            format!("feature record {id} is malformed"),
+                        ));
+                    }
+                    self.features.push((id, &body[8..]));
                 }
                 _ => {}
             }
@@ -131,8 +144,15 @@ impl<'data> Header<'data> {
         match end {
             Some(end) if end > start || is_empty => {
                 self.data = start..end;
-                if !has_all_features {
-                    self.unfinished = Some(Damage::new(end, "some feature sections are missing"));
+                // perf reads no section after a malformed one, and may need those for the records.
+                // Old versions leave some empty.
+                self.features.retain(|&(id, section)| {
+                    section.is_empty() && id < feature::DIR_FORMAT
+                        || feature::is_possible(id, section, endian)
+                });
+                if self.features.len() < ids.len() {
+                    let cause = "some feature sections are missing or malformed, and are left out";
+                    self.unfinished = Some(Damage::new(end, cause));
                 }
             }
             _ => {

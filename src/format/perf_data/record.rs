@@ -22,6 +22,16 @@ pub mod kind {
     pub const HEADER_FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;
     pub const COMPRESSED2: u32 = 83;
+
+    /// Whether some release of Linux or perf writes this type.
+    pub fn is_known(kind: u32) -> bool {
+        matches!(kind, MMAP..=CALLCHAIN_DEFERRED | FIRST_USER..=86)
+    }
+
+    /// Types are numbered in order, and simpleperf starts its own at 32768. Any other is damage.
+    pub fn is_possible(kind: u32) -> bool {
+        matches!(kind, 1..256 | 0x8000..0x8100)
+    }
 }
 
 #[derive(Clone, Copy)]

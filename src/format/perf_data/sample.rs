@@ -46,6 +46,7 @@ impl<'data> Sample<'data> {
                 read_format: 0,
                 branch_type: 0,
                 user_registers: 0,
+                interrupt_registers: 0,
                 has_trailer: false,
             };
             let (body, trailer) = events.split(record)?;
@@ -77,14 +78,32 @@ impl<'data> Sample<'data> {
     /// Whether the fields fit in the record. One with a layout newer than we know is believed.
     #[inline]
     pub fn is_whole(&self) -> bool {
-        let is_known = self.layout.read_format < 1 << 5
-            && self.layout.branch_type < 1 << 20
-            && self.layout.fields < 1 << 25;
-        !is_known || self.split(&mut Addresses::default()).is_some()
+        !self.layout.is_known()
+            || self
+                .split(&mut Addresses::default())
+                .and_then(|at| self.skip_last_fields(at))
+                .is_some()
     }
 
+    /// Goes through the fields that hold no address that perf would show.
     #[inline]
-    fn split(&self, found: &mut Addresses<'data>) -> Option<()> {
+    fn skip_last_fields(&self, mut at: Cursor) -> Option<()> {
+        let layout = self.layout;
+        at.take(layout.size_of(field::WEIGHT).min(8) + layout.size_of(field::BEFORE_REGS_INTR))?;
+        if layout.fields & field::REGS_INTR != 0 && at.u64()? != 0 {
+            at.items(layout.interrupt_registers.into(), 8)?;
+        }
+        at.take(layout.size_of(field::AFTER_REGS_INTR))?;
+        if layout.fields & field::AUX != 0 {
+            let size = at.u64()?;
+            at.items(size, 1)?;
+        }
+        Some(())
+    }
+
+    /// Returns the fields that follow those with addresses.
+    #[inline]
+    fn split(&self, found: &mut Addresses<'data>) -> Option<Cursor<'data>> {
         const READ_GROUP: u64 = 1 << 3;
         const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
         const BRANCH_COUNTERS: u64 = 1 << 19;
@@ -122,7 +141,7 @@ impl<'data> Sample<'data> {
             let used = if size == 0 { 0 } else { at.u64()? };
             found.stack = stack.get(..usize::try_from(used).ok()?)?;
         }
-        Some(())
+        Some(at)
     }
 
     /// Visits every address besides `ip` that perf could show for this sample.
