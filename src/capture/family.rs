@@ -31,6 +31,11 @@ impl Family {
         by_number.or_else(|| self.members().find(is_writer))
     }
 
+    /// A descendant that inherited `map` open at a fork, and so can add its own code to it.
+    pub fn fork_holding(&self, map: FileId) -> Option<u32> {
+        self.members().skip(1).find(|&pid| host::is_fork_holding(pid, map))
+    }
+
     fn includes(&self, pid: u32) -> bool {
         iter::successors(Some(pid), |&pid| host::parent_pid(pid))
             .take(ANCESTORS)

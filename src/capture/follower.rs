@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use super::dump::{self, Dump, DumpFolder};
+use super::family::Family;
 use super::queue::{Entry, Queue};
 use super::tail::Tail;
 use crate::error::{Error, Result};
@@ -32,6 +33,8 @@ pub struct Follower<'run> {
     dump: Option<Dump>,
     bad_lines: u64,
     first_bad_line: String,
+    /// How many functions there were at the last look for a fork. `None` once one is found.
+    unshared_functions: Option<u64>,
     was_refused: bool,
     has_failed: bool,
     warn: &'run dyn Fn(Warning),
@@ -50,6 +53,7 @@ impl<'run> Follower<'run> {
             dump: None,
             bad_lines: 0,
             first_bad_line: String::new(),
+            unshared_functions: Some(0),
             was_refused: false,
             has_failed: false,
             warn,
@@ -65,6 +69,24 @@ impl<'run> Follower<'run> {
         if !self.has_failed {
             let result = self.read_entries().and_then(|()| self.write_entries(dumps, true));
             self.check(result);
+        }
+    }
+
+    /// An entry does not say who wrote it, so all are taken for this process's.
+    pub fn warn_if_shared(&mut self) {
+        if self.unshared_functions.is_none_or(|before| before == self.functions) {
+            return;
+        }
+        let map = self.tail.file.metadata().ok().map(|map| host::file_id(&map));
+        let fork = map.and_then(|map| Family::below(self.pid).fork_holding(map));
+        self.unshared_functions = fork.is_none().then_some(self.functions);
+        if let Some(fork) = fork {
+            let (map, pid) = (shown(&self.map), self.pid);
+            let message = format!(
+                "{map}: process {fork}, a fork of {pid}, has it open too; what the fork adds is taken for \
+                 code of {pid} and can get wrong names there; fork before any code is compiled, or exec"
+            );
+            (self.warn)(Warning::new(Code::SourceGuessed, message));
         }
     }
 

@@ -78,7 +78,10 @@ impl<'run> Maps<'run> {
     pub fn step(&mut self, signals: &Caught) {
         self.take_events(SWEEP_INTERVAL, signals);
         if self.last_sweep.elapsed() >= SWEEP_INTERVAL {
-            self.followers.values_mut().for_each(|follower| follower.catch_up(&mut self.dumps));
+            for follower in self.followers.values_mut() {
+                follower.catch_up(&mut self.dumps);
+                follower.warn_if_shared();
+            }
             self.retire(|follower| !follower.is_running());
             self.last_sweep = Instant::now();
         }

@@ -32,6 +32,6 @@ pub use streams::{
     standard_output,
 };
 pub use system::{
-    Birth, FolderWatch, Marker, adopt_orphans, child_pids, inner_pid, parent_pid, process_machine,
-    process_memory, process_root, process_user, ptrace_advice,
+    Birth, FolderWatch, Marker, adopt_orphans, child_pids, inner_pid, is_fork_holding, parent_pid,
+    process_machine, process_memory, process_root, process_user, ptrace_advice,
 };

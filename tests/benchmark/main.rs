@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --test benchmark [-- ROW...]`. It reports missed targets, and never fails on one.
 
+mod capture;
 mod cleanup;
 mod floor;
 mod measure;
@@ -14,7 +15,7 @@ use measure::Bench;
 
 type Row = (&'static str, fn(&Bench));
 
-const ROWS: [Row; 11] = [
+const ROWS: [Row; 12] = [
     ("tsc", rows::tsc),
     ("small", rows::small),
     ("no-jit", rows::no_jit),
@@ -26,6 +27,7 @@ const ROWS: [Row; 11] = [
     ("functions", rows::functions),
     ("floor", rows::floor),
     ("memory", rows::memory),
+    ("capture", capture::slowdown),
 ];
 
 fn main() -> ExitCode {

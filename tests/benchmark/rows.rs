@@ -27,11 +27,11 @@ fn theirs(perf: &Perf) -> Contender<'_> {
     Box::new(|folder| perf.inject(folder))
 }
 
-fn table(heads: &[&str]) {
+pub fn table(heads: &[&str]) {
     println!("| {} |\n|{}", heads.join(" | "), " --- |".repeat(heads.len()));
 }
 
-fn seconds(time: f64) -> String {
+pub fn seconds(time: f64) -> String {
     format!(
         "{time:.*} s",
         if time < 0.1 {
@@ -48,7 +48,7 @@ fn at_least(ratio: f64, target: f64) -> String {
     format!("{ratio:.1} (at least {target}{})", if ratio >= target { "" } else { ": MISSED" })
 }
 
-fn at_most(ratio: f64, target: f64) -> String {
+pub fn at_most(ratio: f64, target: f64) -> String {
     format!("{ratio:.2} (at most {target}{})", if ratio <= target { "" } else { ": MISSED" })
 }
 

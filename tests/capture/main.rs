@@ -119,6 +119,20 @@ fn a_block_whose_last_jump_the_next_one_overwrites_keeps_its_code() {
 }
 
 #[test]
+fn a_fork_that_shares_the_map_is_told_of_and_another_program_is_not() {
+    let Some(scratch) = with_subject() else { return };
+    for (order, is_told) in [("fork", true), ("spawn", false)] {
+        let (mut subject, _map) = Subject::captured(&scratch);
+        subject.tell(order).tell("fill 0 10 11").tell("append 70000000 10 whose|");
+        await_load(&subject.dump(&scratch), "whose");
+        // Capture looks for forks ten times a second.
+        std::thread::sleep(Duration::from_secs(1));
+        let stderr = subject.finish();
+        assert_eq!(stderr.contains("warning[source-guessed]"), is_told, "{order}: {stderr}");
+    }
+}
+
+#[test]
 fn an_entry_written_just_before_the_exit_is_kept() {
     let Some(scratch) = with_subject() else { return };
     let script = "echo $$; echo 1000 10 last >/tmp/perf-$$.map";

@@ -5,8 +5,11 @@
  *   append TEXT             add TEXT to the perf map in one write, with a newline for each '|'
  *   restart TEXT            the same, after emptying the map
  *   hide                    forbid others to read this process's memory
+ *   fork                    leave a child that has the map open, until this process ends
+ *   spawn                   the same, but the child runs another program
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,13 +19,35 @@
 #define CODE ((void *)0x70000000)
 #define CODE_SIZE 0x100000
 
-static int write_map(char *text, int flag) {
+static int open_map(int flag) {
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)getpid());
+    return open(path, O_WRONLY | O_CREAT | flag, 0644);
+}
+
+static int leave_child(int runs_program) {
+    int started[2];
+    if (open_map(O_APPEND) < 0 || pipe(started) != 0) {
+        return 1;
+    }
+    if (fork() == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (runs_program) {
+            fcntl(started[1], F_SETFD, FD_CLOEXEC);
+            execl("/bin/sleep", "sleep", "60", (char *)NULL);
+        }
+        close(started[1]);
+        pause();
+    }
+    char nothing;
+    return close(started[1]) != 0 || read(started[0], &nothing, 1) != 0;
+}
+
+static int write_map(char *text, int flag) {
     for (char *bar = strchr(text, '|'); bar; bar = strchr(bar, '|')) {
         *bar = '\n';
     }
-    int map = open(path, O_WRONLY | O_CREAT | flag, 0644);
+    int map = open_map(flag);
     return map < 0 || write(map, text, strlen(text)) < 0 || close(map) != 0;
 }
 
@@ -37,6 +62,9 @@ static int obey(char *line, unsigned char *code) {
     }
     if (strncmp(line, "restart ", 8) == 0) {
         return write_map(line + 8, O_TRUNC);
+    }
+    if (strcmp(line, "fork") == 0 || strcmp(line, "spawn") == 0) {
+        return leave_child(line[0] == 's');
     }
     return strcmp(line, "hide") != 0 || prctl(PR_SET_DUMPABLE, 0) != 0;
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::time::ClockId;
 
+use crate::host::{FileId, id_at};
 use crate::limits::ANCESTORS;
 
 /// The root folder that a running process sees.
@@ -49,6 +50,21 @@ pub fn child_pids(pid: u32) -> Vec<u32> {
     lists.iter().flat_map(|list| list.split_whitespace()).flat_map(str::parse).collect()
 }
 
+/// Whether a process was forked, has run no exec since, and has `file` open.
+pub fn is_fork_holding(pid: u32, file: FileId) -> bool {
+    const FORKED_WITHOUT_EXEC: u64 = 0x40;
+    let flags = stat_fields(pid).and_then(|fields| fields.split(' ').nth(6)?.parse::<u64>().ok());
+    let descriptors = || fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    flags.is_some_and(|flags| flags & FORKED_WITHOUT_EXEC != 0)
+        && descriptors().any(|descriptor| id_at(&descriptor.path()) == Some(file))
+}
+
+/// The fields of `/proc/PID/stat` that follow the name, which can hold anything.
+fn stat_fields(pid: u32) -> Option<String> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Some(str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?.trim().to_owned())
+}
+
 /// The ELF machine of the program that a process runs, which can be a 32-bit one.
 pub fn process_machine(pid: u32) -> Option<u16> {
     let mut start = [0; 20];
@@ -65,9 +81,8 @@ pub struct Birth {
 impl Birth {
     /// `None` once the process has exited, even if its parent has yet to wait for it.
     pub fn of(pid: u32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let after_name = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
-        let fields: Vec<_> = after_name.split_whitespace().collect();
+        let fields = stat_fields(pid)?;
+        let fields: Vec<_> = fields.split(' ').collect();
         let (state, threads, ticks) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
         let has_exited = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
         (!has_exited).then_some(Self { ticks_since_boot: ticks.parse().ok()? })
