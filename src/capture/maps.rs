@@ -21,6 +21,10 @@ use crate::report::{Code, Warning};
 
 /// How often to look for processes that have exited, and for writes that no event told of.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
+/// Waking a waiter costs the writer more than its write. So for a while after one write, capture
+/// does not wait for the next, but looks for it at about the pace at which it would be woken.
+const BURST: Duration = Duration::from_millis(2);
+const BURST_INTERVAL: Duration = Duration::from_micros(10);
 
 pub struct Maps<'run> {
     folder: PathBuf,
@@ -32,6 +36,7 @@ pub struct Maps<'run> {
     stale: HashMap<OsString, Bookmark>,
     refused: HashSet<FileId>,
     last_sweep: Instant,
+    last_write: Option<Instant>,
     captured: Captured,
     warn: &'run dyn Fn(Warning),
 }
@@ -69,6 +74,7 @@ impl<'run> Maps<'run> {
             stale,
             refused,
             last_sweep,
+            last_write: None,
             captured,
             warn,
         })
@@ -76,7 +82,12 @@ impl<'run> Maps<'run> {
 
     /// Waits for a write, a signal or the next sweep, and deals with what is new.
     pub fn step(&mut self, signals: &Caught) {
-        self.take_events(SWEEP_INTERVAL, signals);
+        if self.last_write.is_some_and(|last| last.elapsed() < BURST) {
+            std::thread::sleep(BURST_INTERVAL);
+            self.drain(signals);
+        } else {
+            self.take_events(SWEEP_INTERVAL, signals);
+        }
         if self.last_sweep.elapsed() >= SWEEP_INTERVAL {
             for follower in self.followers.values_mut() {
                 follower.catch_up(&mut self.dumps);
@@ -114,6 +125,7 @@ impl<'run> Maps<'run> {
         let Some(own_pid) = perf_map::pid_in_name(name.as_bytes()) else { return };
         let path = self.folder.join(name);
         if let Some(follower) = self.followers.get_mut(name) {
+            self.last_write = Some(Instant::now());
             follower.catch_up(&mut self.dumps);
         }
         let Ok(found) = fs::symlink_metadata(&path) else { return };
