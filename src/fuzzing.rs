@@ -85,7 +85,7 @@ fn source(bytes: &[u8], name: &str, kind: Kind) {
     let Ok(inspection) = inspect(&path, &Options::new(&path)) else { return };
     let (mut text, mut json) = (Vec::new(), Vec::new());
     inspection.write_text(&mut text, true).unwrap();
-    inspection.write_json(&mut json, true).unwrap();
+    crate::json::write(&mut json, &inspection.document(true)).unwrap();
     assert!(
         String::from_utf8(text).unwrap().chars().all(|shown| shown == '\n' || !shown.is_control())
     );

@@ -24,7 +24,8 @@ pub fn each_row<'data>(
         let len =
             if is_repeat { file.len() } else { file_name_len(rest, code, remaining == 0, endian)? };
         let name = &at.take(len + 1)?[..len];
-        if name != SAME_FILE {
+        // Keeping the earlier slice lets the visitor see a repeat without comparing it again.
+        if !is_repeat && name != SAME_FILE {
             file = name;
         }
         visit(RawRow { address, line, file });
