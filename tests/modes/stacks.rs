@@ -106,3 +106,23 @@ fn more_functions_than_one_pack_can_hold_get_another() {
     assert_eq!(scratch.elves().len(), 2);
     perfs().iter().for_each(|perf| assert!(perf.names(&injected.output) == names, "{perf:?}"));
 }
+
+#[test]
+fn copies_for_moves_are_bounded_and_the_rest_keep_their_names() {
+    const MOVES: u64 = 400;
+    const SIZE: u64 = 1 << 20;
+    let place = |step: u64| (1 << 40) + step * SIZE;
+    let (mut recording, mut dump) = (process_with_stack_copies(), Dump::new(PID));
+    recording.anon(PID, at(1), place(0), (MOVES + 1) * SIZE);
+    dump.load(at(2), place(0), "restless", &vec![0x90; SIZE as usize]);
+    for step in 1..=MOVES {
+        dump.moved(at(2 + step), place(step - 1), place(step), SIZE, 0);
+        recording.full_sample(&stack_sample(PID, at(2 + step) + 1, place(step), vec![0; 8]));
+    }
+    let scratch = Scratch::with(&recording, &[&dump]);
+    let injected = scratch.inject(&[]);
+    assert_eq!(injected.json["samples"]["jit_named"], MOVES);
+    // 256 MiB and four times the dump, and the load itself.
+    assert_eq!(scratch.elves().len(), 261);
+    assert!(injected.warning("unwind-lost").contains("140 moved functions"));
+}

@@ -1,5 +1,8 @@
 //! Finding the right dump, and refusing the wrong one.
 
+use std::io::Read;
+use std::process::Stdio;
+
 use super::*;
 
 fn one_sample() -> Recording {
@@ -159,4 +162,30 @@ fn without_jit_code_the_output_is_still_written() {
     let injected = names_are(recording.sample(PID, at(2), A), &[], &[UNKNOWN]);
     assert_eq!(injected.warnings(), ["no-jit-code"]);
     assert_eq!(injected.json["samples"]["jit_unnamed"], 0);
+}
+
+#[test]
+fn a_running_containers_dump_is_found_and_its_elves_outlive_it() {
+    let (Some(unshare), scratch) = (tool("unshare"), Scratch::new()) else { return };
+    if !Run::of(scratch.program(&unshare).args(["-rm", "true"])).status.success() {
+        return skip("namespaces cannot be made here");
+    }
+    scratch.write("stash/dump", Dump::new(1).load(at(1), CODE, "inside", &NOPS).bytes());
+    let script =
+        "mkdir own && mount -t tmpfs none own && cp stash/dump own/jit-1.dump && echo && exec cat";
+    let mut command = scratch.program(&unshare);
+    command.args(["-rm", "sh", "-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut container = command.spawn().unwrap();
+    container.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+
+    let (pid, mut recording) = (container.id(), Recording::new());
+    recording.exec(pid, at(0), "jit").marker(pid, at(0) + 1, scratch.path("own/jit-1.dump"));
+    recording.anon(pid, at(0) + 2, CODE, CODE_SIZE).sample(pid, at(2), CODE);
+    recording.write(scratch.path("perf.data"));
+    let injected = scratch.inject(&[]);
+    container.wait().unwrap();
+    assert_eq!(scratch.elves().len(), 1);
+    for perf in perfs() {
+        assert_eq!(perf.names(&injected.output), ["inside"]);
+    }
 }
