@@ -113,3 +113,35 @@ fn a_file_that_is_cut_within_its_first_record() {
     scratch.write("perf.data", &bytes[..records_start + 4]);
     assert_kept(&scratch, "cut short", &[]);
 }
+
+#[test]
+fn a_zstd_block_that_swallows_the_rest() {
+    let recording = start(Layout { compression: Some(Compression::ZSTD), ..Layout::default() });
+    let mut bytes = recording.bytes();
+    let frame = memchr::memmem::find(&bytes, &[0x28, 0xb5, 0x2f, 0xfd]).unwrap();
+    // The last byte of the first block's header.
+    bytes[frame + 8] = 1;
+    let scratch = Scratch::new();
+    scratch.write("perf.data", bytes);
+    assert_kept(&scratch, "not whole", &[]);
+}
+
+#[test]
+fn an_update_for_no_event() {
+    const EVENT_UPDATE: u32 = 78;
+    let events = vec![Event::new(USUAL | IDENTIFIER); 2];
+    let mut recording = start(Layout { events, ..Layout::default() });
+    let body = recording.body().u64(0).u64(UNKNOWN_ID).text("seconds").done();
+    assert_refused(&with_dump(recording.raw(EVENT_UPDATE, 0, &body)), "which no event has");
+}
+
+#[test]
+fn call_chains_that_go_on_in_a_branch_stack_that_is_not_there() {
+    let recording = start(Layout::default());
+    let (scratch, mut bytes) = (with_dump(&recording), recording.bytes());
+    let attr = u64::from_le_bytes(bytes[24..32].try_into().unwrap()) as usize;
+    // The call stack bit of branch_sample_type.
+    bytes[attr + 73] = 1 << 3;
+    scratch.write("perf.data", bytes);
+    assert_refused_by_us(&scratch, "too short");
+}

@@ -168,8 +168,7 @@ impl Scan<'_> {
             *self.unknown_records.entry(record.kind).or_default() += 1;
         }
         // A record that we do not know may have declared more ids, as one of simpleperf's does.
-        if record.kind < kind::FIRST_USER
-            && self.unknown_records.is_empty()
+        if self.unknown_records.is_empty()
             && let Some(id) = self.events.stray_id(record)
         {
             return Err(Damage::new(

@@ -10,6 +10,8 @@ use crate::bytes::{Endian, pad, slice};
 use crate::limits;
 
 const WINDOW: usize = 1 << 18;
+/// What the decoder asks for between two blocks. Between two frames it asks for nothing.
+const BLOCK_HEADER: usize = 3;
 
 pub struct Decompressor {
     decoder: Decoder<'static>,
@@ -17,6 +19,8 @@ pub struct Decompressor {
     window: Vec<u8>,
     /// How much of `window` is the start of a record that is not whole yet.
     pending: usize,
+    /// A block gives nothing until it is whole, so one with a false size swallows all after it.
+    is_within_block: bool,
     consumed: u64,
     produced: u64,
     records: u64,
@@ -29,6 +33,7 @@ impl Decompressor {
             endian,
             window: vec![0; WINDOW],
             pending: 0,
+            is_within_block: false,
             consumed: 0,
             produced: 0,
             records: 0,
@@ -36,7 +41,7 @@ impl Decompressor {
     }
 
     pub fn has_partial_record(&self) -> bool {
-        self.pending > 0
+        self.pending > 0 || self.is_within_block
     }
 
     /// Visits each inner record that `outer`, which lies at `offset`, completes.
@@ -62,6 +67,9 @@ impl Decompressor {
                 ..damage(format!("cannot be decompressed ({error})"))
             })?;
             input = &input[step.bytes_read..];
+            if step.bytes_read + step.bytes_written > 0 {
+                self.is_within_block = !matches!(step.remaining, 0 | BLOCK_HEADER);
+            }
             self.consumed += step.bytes_read as u64;
             self.produced += step.bytes_written as u64;
             let limit = limits::decompressed_bytes(self.consumed);

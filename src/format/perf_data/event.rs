@@ -182,7 +182,7 @@ impl Events {
         self.id_in(record).and_then(|id| self.by_id.get(&id)).unwrap_or(&self.first)
     }
 
-    /// The id in a kernel record, if it is none of the events'. Those that perf made up have 0.
+    /// The id in a record, if it is none of the events'. Those that perf made up have 0.
     #[inline]
     pub fn stray_id(&self, record: &Record) -> Option<u64> {
         let id = self.are_several.then(|| self.id_in(record))??;
@@ -194,6 +194,8 @@ impl Events {
         let (from_start, from_end) = self.first.id_places()?;
         let at = match record.kind {
             kind::SAMPLE => from_start,
+            kind::EVENT_UPDATE => 16,
+            kind::FIRST_USER.. => return None,
             _ if self.first.has_trailer => record.bytes.len().checked_sub(from_end)?,
             _ => return None,
         };

@@ -17,7 +17,9 @@ pub mod kind {
     pub const TRACING_DATA: u32 = 66;
     pub const BUILD_ID: u32 = 67;
     pub const FINISHED_ROUND: u32 = 68;
+    pub const AUXTRACE_INFO: u32 = 70;
     pub const AUXTRACE: u32 = 71;
+    pub const EVENT_UPDATE: u32 = 78;
     pub const TIME_CONV: u32 = 79;
     pub const HEADER_FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;
@@ -64,6 +66,8 @@ pub fn record_at(bytes: &[u8], endian: Endian) -> Result<Option<Record<'_>>, u16
     };
     let (least, payload) = match kind {
         kind::TRACING_DATA => (12, endian.u32(bytes, 8).map(u64::from)),
+        kind::AUXTRACE_INFO => (16, Some(0)),
+        kind::EVENT_UPDATE => (24, Some(0)),
         kind::AUXTRACE => (16, endian.u64(bytes, 8)),
         _ => (8, Some(0)),
     };

@@ -105,6 +105,7 @@ impl<'data> Sample<'data> {
     #[inline]
     fn split(&self, found: &mut Addresses<'data>) -> Option<Cursor<'data>> {
         const READ_GROUP: u64 = 1 << 3;
+        const BRANCH_CALL_STACK: u64 = 1 << 11;
         const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
         const BRANCH_COUNTERS: u64 = 1 << 19;
         let (layout, mut at) = (self.layout, Cursor::new(self.rest, self.endian));
@@ -122,6 +123,13 @@ impl<'data> Sample<'data> {
         if has(field::RAW) {
             let size = at.u32()?;
             at.take(size as usize)?;
+        }
+        // A chain that goes on in the branch stack is not whole without one.
+        if has(field::CALLCHAIN)
+            && layout.branch_type & BRANCH_CALL_STACK != 0
+            && !has(field::BRANCH_STACK)
+        {
+            return None;
         }
         if has(field::BRANCH_STACK) {
             let count = at.u64()?;
