@@ -145,3 +145,26 @@ fn call_chains_that_go_on_in_a_branch_stack_that_is_not_there() {
     scratch.write("perf.data", bytes);
     assert_refused_by_us(&scratch, "too short");
 }
+
+#[test]
+fn a_mapping_that_is_empty_or_wraps() {
+    for len in [0, u64::MAX] {
+        let scratch = |form| {
+            let mut recording = start(Layout { form, ..Layout::default() });
+            with_dump(recording.anon(PID, at(11), CODE, len).sample(PID, at(12), CODE))
+        };
+        let cause = format!("an impossible length, {len}");
+        assert_refused_by_us(&scratch(Form::File), &cause);
+        assert_kept(&scratch(Form::Pipe), &cause, &["hot"]);
+    }
+}
+
+#[test]
+fn the_empty_mapping_that_perf_inject_gives_a_function_without_code_is_no_damage() {
+    let mut recording = start(Layout::default());
+    recording.file(PID, at(11), CODE + 0x100, 0, &format!("/nonexistent/jitted-{PID}-7.so"));
+    let injected = with_dump(&recording).inject(&[]);
+    for perf in perfs() {
+        assert_eq!(perf.names(&injected.output), ["hot"]);
+    }
+}

@@ -64,6 +64,13 @@ pub(super) fn is_injected_name(name: &[u8]) -> bool {
     name.starts_with(b"jitted-") && name.ends_with(b".so")
 }
 
+/// No kernel reports an empty or wrapping user mapping, and perf can loop for ever when another is
+/// added near one. But perf inject writes an empty one for a function without code.
+pub(super) fn has_impossible_range(mapping: &side_band::Mapping) -> bool {
+    mapping.start.checked_add(mapping.len).is_none()
+        || mapping.len == 0 && !is_injected_name(base_name(mapping.path))
+}
+
 /// Runtimes that keep writing and executing apart map a nameless or deleted file twice.
 pub(super) fn is_anonymous(mapping: &side_band::Mapping) -> bool {
     const PREFIXES: [&[u8]; 9] = [

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::memory;
 use super::processes::Journal;
 use super::walk::{Step, Stop, Walker};
 use super::{Input, Recording, Span};
@@ -187,6 +188,13 @@ impl Scan<'_> {
             (kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK | kind::EXIT, _) => {
                 let body = self.events.split(record).ok_or_else(too_short)?.0;
                 let side_band = SideBand::parse(record, body, self.endian).ok_or_else(too_short)?;
+                if let SideBand::Mapping(mapping) = &side_band
+                    && record.is_user()
+                    && memory::has_impossible_range(mapping)
+                {
+                    let cause = format!("a mapping has an impossible length, {}", mapping.len);
+                    return Err(Damage::new(offset, cause));
+                }
                 let is_kernel_mapping =
                     matches!(side_band, SideBand::Mapping(_)) && record.misc & 7 == 1;
                 if !record.is_guest() && !is_kernel_mapping {
