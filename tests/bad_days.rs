@@ -52,24 +52,9 @@ fn shell(scratch: &Scratch, script: &str) -> Command {
 
 /// Runs `script` as [`shell`] does, where it can mount things that nobody else sees; or skips.
 fn with_own_mounts(scratch: &Scratch, script: &str) -> Option<Run> {
-    have(&["unshare", "mount"]).then_some(())?;
-    let run = |script| {
-        let mut command = scratch.program("unshare");
-        command.args([
-            "--map-root-user",
-            "--mount",
-            "sh",
-            "-c",
-            script,
-            env!("CARGO_BIN_EXE_jitinject"),
-        ]);
-        Run::of(&mut command)
-    };
-    if !run("mount -t tmpfs tmpfs \"$HOME\"").status.success() {
-        skip("this kernel allows no private mount namespace");
-        return None;
-    }
-    Some(run(script))
+    tool("mount")?;
+    let mut command = scratch.unshare(&["-rm"], "mount -t tmpfs tmpfs \"$HOME\"")?;
+    Some(Run::of(command.args(["sh", "-c", script, env!("CARGO_BIN_EXE_jitinject")])))
 }
 
 fn start(scratch: &Scratch, args: &[&str]) -> Child {

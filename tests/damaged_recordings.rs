@@ -128,11 +128,10 @@ fn a_zstd_block_that_swallows_the_rest() {
 
 #[test]
 fn an_update_for_no_event() {
-    const EVENT_UPDATE: u32 = 78;
     let events = vec![Event::new(USUAL | IDENTIFIER); 2];
     let mut recording = start(Layout { events, ..Layout::default() });
     let body = recording.body().u64(0).u64(UNKNOWN_ID).text("seconds").done();
-    assert_refused(&with_dump(recording.raw(EVENT_UPDATE, 0, &body)), "which no event has");
+    assert_refused(&with_dump(recording.raw(kind::EVENT_UPDATE, 0, &body)), "which no event has");
 }
 
 #[test]

@@ -35,17 +35,7 @@ fn attach(scratch: &Scratch, pid: u32) -> Child {
 
 /// `unshare` for new user, mount and PID namespaces, or a skip.
 fn container(scratch: &Scratch) -> Option<Command> {
-    let unshare = tool("unshare")?;
-    let command = || {
-        let mut command = scratch.program(&unshare);
-        command.args(["-rmpf", "--mount-proc"]);
-        command
-    };
-    if !Run::of(command().arg("true")).status.success() {
-        skip("namespaces cannot be made here");
-        return None;
-    }
-    Some(command())
+    scratch.unshare(&["-rmpf", "--mount-proc"], "true")
 }
 
 #[test]

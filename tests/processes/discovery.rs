@@ -166,15 +166,12 @@ fn without_jit_code_the_output_is_still_written() {
 
 #[test]
 fn a_running_containers_dump_is_found_and_its_elves_outlive_it() {
-    let (Some(unshare), scratch) = (tool("unshare"), Scratch::new()) else { return };
-    if !Run::of(scratch.program(&unshare).args(["-rm", "true"])).status.success() {
-        return skip("namespaces cannot be made here");
-    }
+    let scratch = Scratch::new();
+    let Some(mut command) = scratch.unshare(&["-rm"], "true") else { return };
     scratch.write("stash/dump", Dump::new(1).load(at(1), CODE, "inside", &NOPS).bytes());
     let script =
         "mkdir own && mount -t tmpfs none own && cp stash/dump own/jit-1.dump && echo && exec cat";
-    let mut command = scratch.program(&unshare);
-    command.args(["-rm", "sh", "-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command.args(["sh", "-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut container = command.spawn().unwrap();
     container.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
 

@@ -109,6 +109,21 @@ impl Scratch {
         command
     }
 
+    /// `unshare` with `flags`; or a skip, if the shell command `probe` fails in such namespaces.
+    pub fn unshare(&self, flags: &[&str], probe: &str) -> Option<Command> {
+        let unshare = super::tool("unshare")?;
+        let command = || {
+            let mut command = self.program(&unshare);
+            command.args(flags);
+            command
+        };
+        if !Run::of(command().args(["sh", "-c", probe])).status.success() {
+            super::skip("namespaces cannot be made here");
+            return None;
+        }
+        Some(command())
+    }
+
     pub fn command(&self) -> Command {
         self.program(env!("CARGO_BIN_EXE_jitinject"))
     }
