@@ -1,0 +1,5 @@
+//! Recordings going in and coming out.
+
+mod builders;
+mod damaged;
+mod forms;
