@@ -22,6 +22,7 @@ mod mutation;
 mod processes;
 mod quirks;
 mod recording;
+mod released;
 mod safety;
 mod support;
 

@@ -1,7 +1,5 @@
 //! `jitinject inspect`, on made-up files and on those of real runtimes.
 
-use std::fs;
-
 use crate::support::*;
 use serde_json::{Value, json};
 
@@ -158,17 +156,6 @@ fn a_recording_gets_the_verdict_that_a_run_gives() {
     for part in ["functions", "samples", "sources", "warnings"] {
         assert_eq!(json["report"][part], run[part]);
     }
-}
-
-#[test]
-fn the_manual_lists_every_fault() {
-    let [source, manual] = ["src/listing/fault_kinds.rs", "docs/inspect.md"]
-        .map(|it| fs::read_to_string(checkout(it)).unwrap());
-    let codes = source.lines().filter_map(|line| line.split_once("\": \"")?.0.rsplit('"').next());
-    let rows = manual.split_once("## Faults").unwrap().1.lines();
-    let listed: Vec<_> =
-        rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
-    assert_eq!(codes.collect::<Vec<_>>(), listed);
 }
 
 /// Tries every offset for a load whose sizes add up, so it depends on no record before it.
