@@ -7,14 +7,16 @@ use std::{env, fs, io};
 
 use object::Object;
 
-use crate::code::Function;
-use crate::elf::{Image, Layout, Member, first_offset};
-use crate::host::Mapped;
-use crate::inspect::inspect;
-use crate::listing::{Kind, Listing};
-use crate::recording::{Input, Recording};
-use crate::target::Recorded;
-use crate::{Options, inject};
+use crate::api::Options;
+use crate::command::inspect::inspect;
+use crate::inject;
+use crate::model::{Function, Recorded};
+use crate::os::Mapped;
+use crate::read::jit_file::{Format, Parsed};
+use crate::read::recording::{Input, Recording};
+use crate::resolve::symbols::FileSymbols;
+use crate::util::Endian;
+use crate::write::elf::{Image, Layout, Member, first_offset};
 
 /// Parts an input into files.
 const SEPARATOR: &[u8] = b"\n-8<-\n";
@@ -65,43 +67,46 @@ pub fn recording(bytes: &[u8]) {
 }
 
 pub fn jitdump(bytes: &[u8]) {
-    source(bytes, SOURCE_NAMES[0], Kind::Jitdump);
+    source(bytes, SOURCE_NAMES[0], Format::Jitdump);
 }
 
 pub fn perf_map(bytes: &[u8]) {
-    source(bytes, SOURCE_NAMES[1], Kind::PerfMap);
+    source(bytes, SOURCE_NAMES[1], Format::PerfMap);
 }
 
 pub fn oprofile(bytes: &[u8]) {
-    source(bytes, SOURCE_NAMES[2], Kind::Oprofile);
+    source(bytes, SOURCE_NAMES[2], Format::Oprofile);
 }
 
-fn source(bytes: &[u8], name: &str, kind: Kind) {
+fn source(bytes: &[u8], name: &str, kind: Format) {
     let path = scratch().join(name);
     fs::write(&path, bytes).unwrap();
-    let recorded = Recorded { arch: None, endian: crate::bytes::Endian::NATIVE };
-    let Ok(listing) = Listing::read(Mapped::open(&path).unwrap(), kind, recorded) else { return };
-    listing.functions.iter().for_each(|function| check_function(&listing, function));
-    let Ok(inspection) = inspect(&path, &Options::new(&path)) else { return };
-    let (mut text, mut json) = (Vec::new(), Vec::new());
+    let recorded = Recorded { arch: None, endian: Endian::NATIVE };
+    let Ok(parsed) = Parsed::read(Mapped::open(&path).unwrap(), kind, recorded) else { return };
+    let symbols = FileSymbols::survey(&parsed.file, &parsed.functions, parsed.runtime(&[]));
+    parsed.functions.iter().for_each(|function| check_function(&symbols, function));
+    let Ok(inspection) = inspect(&Options::new(&path)) else { return };
+    let mut text = Vec::new();
+    let mut json = Vec::new();
     inspection.write_text(&mut text, true).unwrap();
-    crate::json::write(&mut json, &inspection.document(true)).unwrap();
+    crate::util::json::write(&mut json, &inspection.document(true)).unwrap();
     assert!(
         String::from_utf8(text).unwrap().chars().all(|shown| shown == '\n' || !shown.is_control())
     );
     serde_json::from_slice::<serde_json::Value>(&json).unwrap();
 }
 
-/// Checks what `code.rs` says of a function, and that its ELF can be read.
-fn check_function(listing: &Listing, function: &Function) {
-    let (name, code, lines) =
-        (listing.name(function), listing.code(function), listing.lines(function));
+/// Checks what the model says of a function, and that its ELF can be read.
+fn check_function(symbols: &FileSymbols, function: &Function) {
+    let name = symbols.name(function);
+    let code = symbols.file.code(function);
+    let lines = symbols.lines(function);
     assert!(!function.range().is_empty() && !name.is_empty() && !name.contains(&0));
     assert!(code.is_none_or(|code| code.len() == function.size as usize));
     assert!(lines.rows.is_sorted_by(|a, b| a.offset < b.offset));
     for row in &lines.rows {
         assert!(row.offset < function.size);
-        assert!(row.file.map_or(row.line == 0, |file| !lines.files[file as usize].is_empty()));
+        assert!(row.file.map_or(row.line.is_none(), |file| !lines.files[file as usize].is_empty()));
     }
     let members = [Member {
         offset: first_offset(code.is_some()),
@@ -111,25 +116,27 @@ fn check_function(listing: &Listing, function: &Function) {
         code,
         is_thumb: function.is_thumb,
         lines,
-        frames: listing.frames(function),
+        unwind_entries: symbols.file.unwind_entries(function),
     }];
     let mut elf = io::Cursor::new(Vec::new());
-    Image::build(listing.target, Layout::Plain, &members).unwrap().write_to(&mut elf).unwrap();
+    Image::build(symbols.file.target, Layout::Plain, &members).unwrap().write_to(&mut elf).unwrap();
     assert!(object::File::parse(&elf.get_ref()[..]).unwrap().symbols().next().is_some());
 }
 
 /// A byte of options, then a recording, a jitdump, a perf map, an OProfile dump and any `data.N`.
 pub fn pipeline(bytes: &[u8]) {
     let Some((&flags, rest)) = bytes.split_first() else { return };
-    let (folder, files) = (scratch(), split(rest));
+    let folder = scratch();
+    let files = split(rest);
     let mut options =
         Options::new(write_recording(folder, files[0], files.get(4..).unwrap_or_default()));
     for (name, bytes) in SOURCE_NAMES.iter().zip(&files[1..]) {
         fs::write(folder.join(name), bytes).unwrap();
     }
-    (options.only_sampled, options.pack) = (flags & 1 != 0, flags & 2 != 0);
+    options.only_sampled = flags & 1 != 0;
+    options.pack = flags & 2 != 0;
     options.elf_dir = Some(folder.join("elfs"));
-    let output = options.output_path();
+    let output = crate::command::inject::output_path(&options);
     let report = match inject(&options) {
         Ok(report) => report,
         Err(error) => {

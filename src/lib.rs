@@ -22,40 +22,26 @@
 //! Inputs are memory-mapped. So that one that shrinks gives an error and no crash, the first call
 //! installs a SIGBUS handler, which hands any other fault back to the previous one.
 
-mod advice;
-mod buildid_cache;
-mod bundle;
-mod bytes;
-mod capture;
+// Some parts of the lower layers serve only the command line.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod api;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod code;
-mod elf;
-mod error;
+mod command;
 mod format;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod host;
-mod inject;
-mod inspect;
-mod json;
-mod limits;
-mod listing;
-mod mappings;
-mod options;
-mod plan;
-mod ranges;
-mod recording;
-mod report;
-mod rewrite;
-mod sources;
-mod store;
-mod target;
-mod text;
-mod timeline;
-mod verdict;
+mod model;
+mod os;
+mod read;
+mod resolve;
+mod runtime;
+mod util;
+mod write;
 
-pub use error::{Error, ErrorKind};
-pub use inject::inject;
-pub use options::Options;
-pub use report::{Counts, Repair, Report, Samples, SourceReport, Unnamed, Warning};
+pub use api::{
+    Counts, Error, ErrorKind, Options, Repair, Report, Samples, SourceReport, Unnamed, Warning,
+};
+pub use command::inject::inject;

@@ -5,13 +5,14 @@ use std::path::Path;
 use super::console::{Console, shell_word};
 use super::json::JsonFile;
 use super::{args, progress, status};
-use crate::buildid_cache;
-use crate::bundle::{Bundled, bundle};
-use crate::text::{counted, shown};
+use crate::command::bundle::{Bundled, bundle};
+use crate::util::counted;
+use crate::write::buildid_cache;
 
 pub fn run(arguments: args::Bundle) -> anyhow::Result<u8> {
     let console = Console::new(arguments.quiet, arguments.verbose);
-    let (injected, folder) = (&arguments.injected, &arguments.dir);
+    let injected = &arguments.injected;
+    let folder = &arguments.dir;
     let copy = folder.join("perf.data");
     let json =
         arguments.json.map(|json| JsonFile::prepare(&json, injected, Some(&copy))).transpose()?;
@@ -19,38 +20,18 @@ pub fn run(arguments: args::Bundle) -> anyhow::Result<u8> {
         Vec::from_iter(arguments.buildid_dir.into_iter().chain(buildid_cache::perfs_own()));
 
     let outcome = progress::with_bar(console.is_watched(), |progress| {
-        bundle(injected, folder, &caches, &progress)
+        bundle(injected, folder, &caches, progress)
     });
     let bundled = JsonFile::save(json, outcome)?;
 
-    for missing in &bundled.missing {
-        let next_step = match missing.is_from_kernel() {
-            true => "bundle as the user who recorded, or name that user's cache with --buildid-dir",
-            false => "restore it, or name a cache that has it with --buildid-dir",
-        };
-        console.warn(
-            "bundle-missing",
-            &format!("{}: {}; {next_step}", shown(&missing.path), missing.reason),
-        );
-    }
-    if bundled.seems_not_injected {
-        let cause = "names a jitdump but maps none of its functions";
-        console.warn(
-            "not-injected",
-            &format!(
-                "{}: {cause}; run jitinject on it first, and bundle the result",
-                shown(injected)
-            ),
-        );
-    }
+    bundled.warnings.iter().for_each(|warning| console.warning(warning));
     console.summary(|| summary(&bundled, folder, &copy));
-    let lacks_files = bundled.missing.iter().any(|missing| !missing.is_from_kernel());
-    Ok(status(arguments.strict, lacks_files))
+    Ok(status(arguments.strict, bundled.warnings.iter().any(|warning| !warning.advisory)))
 }
 
 fn summary(bundled: &Bundled, folder: &Path, copy: &Path) -> Vec<String> {
-    let (binaries, debug_files) =
-        (counted(bundled.binaries, "ELF file"), counted(bundled.debug_files, "debug file"));
+    let binaries = counted(bundled.binaries, "ELF file");
+    let debug_files = counted(bundled.debug_files, "debug file");
     let mut lines =
         vec![format!("Gathered {binaries} and {debug_files}; {} missing.", bundled.missing.len())];
     if bundled.unchecked > 0 {
@@ -59,11 +40,9 @@ fn summary(bundled: &Bundled, folder: &Path, copy: &Path) -> Vec<String> {
             bundled.unchecked
         ));
     }
-    let kernel = bundled
-        .kallsyms
-        .as_ref()
-        .map(|path| format!(" --kallsyms {}", shell_word(path)))
-        .unwrap_or_default();
+    let kernel =
+        bundled.kallsyms.as_deref().map(|path| format!(" --kallsyms {}", shell_word(path)));
+    let kernel = kernel.unwrap_or_default();
     lines.push(format!(
         "Next: perf report -i {} --symfs {}{kernel}",
         shell_word(copy),

@@ -5,13 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
-use super::console::{self, Console};
-use super::{FAILURE, args};
-use crate::capture::{Captured, Subject, capture};
-use crate::error::ErrorKind;
-use crate::host::signals;
-use crate::report::{Code, Warning};
-use crate::text::{counted, shown};
+use super::console::Console;
+use super::{FAILURE, args, console};
+use crate::api::{Code, ErrorKind, Warning};
+use crate::command::capture::{Captured, Subject, capture};
+use crate::os::signals;
+use crate::util::{counted, shown};
 
 // What a shell gives for the same faults.
 const CANNOT_RUN: u8 = 126;
@@ -33,11 +32,11 @@ pub fn run(arguments: args::Capture) -> anyhow::Result<u8> {
             (outcome, _) => outcome?,
         };
     if captured.without_code > 0 {
-        let (unread, all) = (captured.without_code, counted(captured.functions, "function"));
-        let message = format!(
-            "{unread} of {all} were gone or unreadable when reported; they keep their names, but cannot be annotated"
-        );
-        console.warning(&Warning::new(Code::CodeUnread, message));
+        let unread = captured.without_code;
+        let all = counted(captured.functions, "function");
+        let cause = format!("{unread} of {all} were gone or unreadable when reported");
+        let effect = "they keep their names, but cannot be annotated";
+        console.warning(&Warning::new(Code::CODE_UNREAD, &cause, effect));
     }
     console.summary(|| summary(&captured));
     let Some(status) = captured.status else { return Ok(0) };

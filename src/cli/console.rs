@@ -1,13 +1,14 @@
 //! Printing that never panics on a closed stream and never passes a control character on.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io;
+use std::io::{BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::Context;
 
-use crate::report::Warning;
-use crate::text::{printable, shown};
+use crate::api::{Error, Warning};
+use crate::util::{printable, shown};
 
 /// How much goes to standard error.
 #[derive(Clone, Copy)]
@@ -25,14 +26,10 @@ impl Console {
         !self.is_quiet && io::stderr().is_terminal()
     }
 
-    pub fn warn(self, code: &str, message: &str) {
+    pub fn warning(self, Warning { code, message, .. }: &Warning) {
         if !self.is_quiet {
             line(format_args!("jitinject: warning[{code}]: {message}"));
         }
-    }
-
-    pub fn warning(self, warning: &Warning) {
-        self.warn(warning.code, &warning.message);
     }
 
     pub fn summary(self, lines: impl FnOnce() -> Vec<String>) {
@@ -49,7 +46,11 @@ impl Console {
 }
 
 pub fn error(error: &anyhow::Error) {
-    line(format_args!("jitinject: error: {error:#}"));
+    match error.downcast_ref::<Error>() {
+        // Its text has its source in it already.
+        Some(error) => line(format_args!("jitinject: error: {error}")),
+        None => line(format_args!("jitinject: error: {error:#}")),
+    }
 }
 
 /// One write per line, so that the lines of parallel runs do not mix.
@@ -68,11 +69,5 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Re
 
 /// `path` as one word of a shell command.
 pub fn shell_word(path: &Path) -> String {
-    let text = shown(path);
-    if text.chars().all(|character| character.is_alphanumeric() || "/._-+,:=@".contains(character))
-    {
-        text
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
+    shell_words::quote(&shown(path)).into_owned()
 }

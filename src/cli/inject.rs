@@ -1,43 +1,44 @@
 //! The plain command.
 
-use std::io::{self, IsTerminal};
+use std::io;
+use std::io::IsTerminal;
 use std::path::Path;
 
 use anyhow::Context;
 
 use super::console::Console;
-use super::json::{JsonFile, is_same_place};
-use super::{args, bad_usage, progress, status, summary};
-use crate::buildid_cache;
-use crate::host::is_standard_stream;
-use crate::inject::inject;
-use crate::options::Options;
+use super::json::JsonFile;
+use super::{args, bad_usage, json, progress, status, summary};
+use crate::api::Options;
+use crate::command::inject;
+use crate::os::{PathKind, is_same_destination};
+use crate::write::buildid_cache;
 
 pub fn run(arguments: args::Inject) -> anyhow::Result<u8> {
     let console = Console::new(arguments.quiet, arguments.verbose);
     let is_strict = arguments.strict;
+    let json_path = arguments.json.clone();
+    let json_path = json_path.as_deref();
     let options = options_of(arguments)?;
-    let output = options.output_path();
-    check_streams(&options, &output)?;
-    let mut json = options
-        .json
-        .as_deref()
-        .map(|json| JsonFile::prepare(json, &options.input, Some(&output)))
-        .transpose()?;
+    let output = inject::output_path(&options);
+    check_streams(&options.input, &output, json_path)?;
+    let mut json =
+        json_path.map(|json| JsonFile::prepare(json, &options.input, Some(&output))).transpose()?;
 
     // In a pipeline the terminal belongs to the recorded program or to perf report.
-    let wants_bar =
-        console.is_watched() && !is_standard_stream(&options.input) && !is_standard_stream(&output);
-    let outcome =
-        progress::with_bar(wants_bar, |progress| inject(&Options { progress, ..options.clone() }));
-    if let (Some(json), Ok(report)) = (&mut json, &outcome) {
-        json.restrict(report.access);
-    }
+    let is_piped = PathKind::of(&options.input).is_open() || PathKind::of(&output).is_open();
+    let mut details = Vec::new();
+    let outcome = progress::with_bar(console.is_watched() && !is_piped, |progress| {
+        let verdict = inject::run(&options, json_path.map(|path| (path, json::FLAG)), progress)?;
+        json.iter_mut().for_each(|json| json.restrict(verdict.access));
+        details = summary::details(&verdict, progress);
+        Ok(verdict.report)
+    });
     let report = JsonFile::save(json, outcome)?;
 
-    console.details(|| summary::details(&report));
+    console.details(|| details);
     report.warnings.iter().for_each(|warning| console.warning(warning));
-    console.summary(|| summary::verdict(&report, &options));
+    console.summary(|| summary::verdict(&report, &options, &output));
     Ok(status(is_strict, !report.is_complete()))
 }
 
@@ -55,28 +56,27 @@ fn options_of(arguments: args::Inject) -> anyhow::Result<Options> {
         only_sampled: arguments.only_sampled,
         pack: arguments.pack,
         force: arguments.search.force,
-        json: arguments.json,
-        ..Options::new(arguments.input)
+        input: arguments.input,
     })
 }
 
-fn check_streams(options: &Options, output: &Path) -> anyhow::Result<()> {
+fn check_streams(input: &Path, output: &Path, json: Option<&Path>) -> anyhow::Result<()> {
     let is_stdout = |path: &Path| {
-        is_standard_stream(path)
-            || is_same_place(path, "/dev/stdout".as_ref())
-                && !is_same_place(path, "/dev/null".as_ref())
+        PathKind::of(path) == PathKind::Standard
+            || is_same_destination(path, "/dev/stdout".as_ref())
+                && !is_same_destination(path, "/dev/null".as_ref())
     };
-    if is_stdout(output) && options.json.as_deref().is_some_and(is_stdout) {
+    if is_stdout(output) && json.is_some_and(is_stdout) {
         return Err(bad_usage(
             "the recording and --json cannot both go to standard output; give one a file",
         ));
     }
-    if is_standard_stream(output) && io::stdout().is_terminal() {
+    if PathKind::of(output) == PathKind::Standard && io::stdout().is_terminal() {
         return Err(bad_usage(
             "a recording cannot be written to a terminal; pipe it, or give -o a file",
         ));
     }
-    if is_standard_stream(&options.input) && io::stdin().is_terminal() {
+    if PathKind::of(input) == PathKind::Standard && io::stdin().is_terminal() {
         return Err(bad_usage(
             "a recording cannot be read from a terminal; pipe one in, or give -i a file",
         ));

@@ -1,11 +1,10 @@
 //! `jitinject inspect`.
 
-use super::console;
 use super::json::JsonFile;
-use super::{args, bad_usage, status};
-use crate::host::is_standard_stream;
-use crate::inspect::inspect;
-use crate::options::Options;
+use super::{args, bad_usage, console, status};
+use crate::api::Options;
+use crate::command::inspect::inspect;
+use crate::os::PathKind;
 
 pub fn run(arguments: args::Inspect) -> anyhow::Result<u8> {
     let (file, json) = match (arguments.file, arguments.json) {
@@ -14,20 +13,22 @@ pub fn run(arguments: args::Inspect) -> anyhow::Result<u8> {
         (None, Some(Some(file))) => (file, Some("-".into())),
         (None, _) => return Err(bad_usage("inspect needs a FILE")),
     };
-    let is_json_printed = json.as_deref().is_some_and(is_standard_stream);
+    let is_json_printed =
+        json.as_deref().is_some_and(|json| PathKind::of(json) == PathKind::Standard);
     let json = json.map(|json| JsonFile::prepare(&json, &file, None)).transpose()?;
     let options = Options {
         jit_dirs: arguments.search.jit_dir,
         force: arguments.search.force,
         ..Options::new(&file)
     };
-    let inspection = inspect(&file, &options)
-        .inspect_err(|error| json.iter().for_each(|json| json.save_error(error)))?;
+    let inspection = inspect(&options).map_err(|error| JsonFile::fail(json.as_ref(), error))?;
     let document = inspection.document(arguments.records);
     match json {
         None => console::print(|out| inspection.write_text(out, arguments.records))?,
         // A long list of records is not held in memory on its way to standard output.
-        Some(_) if is_json_printed => console::print(|out| crate::json::write(out, &document))?,
+        Some(_) if is_json_printed => {
+            console::print(|out| crate::util::json::write(out, &document))?
+        }
         Some(json) => json.save_body(&document)?,
     }
     Ok(status(arguments.strict, inspection.has_faults()))

@@ -6,14 +6,21 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::console;
-use crate::error::{Error, ErrorKind, Result};
+use crate::api::{Error, ErrorKind, Result, setting};
 use crate::format::sniff::{FileKind, sniff};
-use crate::host::{Access, Folder, Mapped, folder_of, is_same_file, is_standard_stream};
-use crate::json;
-use crate::rewrite::write_small_file;
-use crate::text::serialize_path;
+use crate::os::{Access, Folder, Kept, Mapped, PathKind, folder_of};
+use crate::util::{json, serialize_path};
+use crate::write::recording::write_small_file;
 
-const FLAG: &str = "--json";
+pub const FLAG: &str = "--json";
+
+const SETTINGS: [(&str, &str); 5] = [
+    (setting::INPUT, "-i"),
+    (setting::OUTPUT, "-o"),
+    (setting::JIT_DIRS, "--jit-dir"),
+    (setting::ELF_DIR, "--elf-dir"),
+    (setting::BUILDID_DIR, "--buildid-dir"),
+];
 
 #[derive(Serialize)]
 struct Failed<'a> {
@@ -35,17 +42,17 @@ pub struct JsonFile {
 }
 
 impl JsonFile {
-    /// Checks the place before the run, so that a bad one leaves no output behind, and so that not
+    /// Checks the path before the run, so that a bad one leaves no output behind, and so that not
     /// even the report of a failure is written over an input.
     pub fn prepare(path: &Path, input: &Path, output: Option<&Path>) -> Result<Self> {
-        if !is_standard_stream(path)
-            && !fs::metadata(path).is_ok_and(|old| !old.is_file() && !old.is_dir())
+        if PathKind::of(path) != PathKind::Standard
+            && (path.is_file() || path.is_dir() || !path.exists())
         {
-            check_place(path, input, output)?;
+            check_destination(path, input, output)?;
         }
         let metadata = fs::metadata(input.join("data")).or_else(|_| fs::metadata(input)).ok();
         let access = metadata
-            .filter(|_| !is_standard_stream(input))
+            .filter(|_| PathKind::of(input) != PathKind::Standard)
             .map_or(Access::PRIVATE, |input| Access::of(&input));
         Ok(Self { path: path.to_owned(), access })
     }
@@ -57,20 +64,24 @@ impl JsonFile {
 
     /// Saves the result or the error, and passes it on.
     pub fn save<T: Serialize>(file: Option<Self>, outcome: Result<T>) -> anyhow::Result<T> {
-        match file {
-            Some(file) => {
-                let body = outcome.inspect_err(|error| file.save_error(error))?;
-                file.save_body(&body).map(|()| body)
-            }
-            None => Ok(outcome?),
-        }
+        let body = outcome.map_err(|error| Self::fail(file.as_ref(), error))?;
+        file.map_or(Ok(()), |file| file.save_body(&body)).map(|()| body)
     }
 
-    pub fn save_error(&self, error: &Error) {
+    /// Words an error with flags for the library's settings, saves it, and passes it on.
+    pub fn fail(file: Option<&Self>, error: Error) -> Error {
+        let error =
+            SETTINGS.iter().fold(error, |error, (setting, flag)| error.renaming(setting, flag));
+        file.into_iter().for_each(|file| file.save_error(&error));
+        error
+    }
+
+    fn save_error(&self, error: &Error) {
         if error.kind() == ErrorKind::Refused && error.path() == self.path {
             return;
         }
-        let (code, message) = (error.kind().code(), error.to_string());
+        let code = error.kind().code();
+        let message = error.to_string();
         let error = Failure { code, message, path: error.path(), offset: error.offset() };
         if let Err(unsaved) = self.save_body(&Failed { error }) {
             console::error(&unsaved);
@@ -84,32 +95,23 @@ impl JsonFile {
     }
 }
 
-fn check_place(path: &Path, input: &Path, output: Option<&Path>) -> Result<()> {
-    let refuse = |cause: String| {
-        Err(Error::new(ErrorKind::Refused, path, cause, "give --json another name"))
-    };
+fn check_destination(path: &Path, input: &Path, output: Option<&Path>) -> Result<()> {
+    let refuse = |cause: &str| Err(Error::refused(path, cause, FLAG));
     if path.is_dir() {
-        return refuse("is a folder".to_owned());
+        return refuse("is a folder");
     }
-    if is_same_place(path, input) || path.exists() && is_same_place(folder_of(path), input) {
-        return refuse("is the input, which is never replaced".to_owned());
-    }
-    if output.is_some_and(|output| is_same_place(path, output)) {
-        return refuse("is also the output".to_owned());
-    }
+    let mut kept = Kept::default();
+    kept.add_input(input);
+    output.into_iter().for_each(|output| kept.add_output(output));
+    kept.check(path, FLAG)?;
     let kind = Mapped::open(path).map_or(FileKind::Empty, |old| sniff(&old));
     if !matches!(kind, FileKind::Empty | FileKind::Other(_)) {
-        return refuse(format!("is {}, which is never replaced", kind.description()));
+        return refuse(&format!("is {}, which is never replaced", kind.description()));
     }
     let trial = Folder::open(folder_of(path)).and_then(|folder| folder.stage(Access::PRIVATE));
     // A link such as /dev/stdout is written through, so its own folder does not matter.
     match trial {
-        Err(error) if !path.is_symlink() => Err(Error::writing(path, &error, FLAG)),
+        Err(error) if !path.is_symlink() => Err(Error::writing(path, error, FLAG)),
         _ => Ok(()),
     }
-}
-
-/// Whether two paths lead to one file, or would once it is made.
-pub fn is_same_place(a: &Path, b: &Path) -> bool {
-    is_same_file(a, b) || a.file_name() == b.file_name() && is_same_file(folder_of(a), folder_of(b))
 }

@@ -1,6 +1,7 @@
 //! The man page and completion scripts.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;

@@ -14,11 +14,11 @@ mod summary;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use args::{Arguments, Command};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
-use crate::host::signals;
-use args::{Arguments, Command};
+use crate::os::signals;
 
 const FAILURE: u8 = 1;
 const BAD_USAGE: u8 = 2;

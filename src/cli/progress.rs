@@ -1,13 +1,13 @@
 //! A progress bar that appears only once a run has proved long.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::mpsc::RecvTimeoutError;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::options::Progress;
+use crate::util::Progress;
 
 const DELAY: Duration = Duration::from_millis(500);
 const REDRAW: Duration = Duration::from_millis(100);
@@ -16,9 +16,9 @@ const REDRAW: Duration = Duration::from_millis(100);
 type State = (&'static str, u64, u64);
 
 /// Runs `work`, and has the bar cleared before it returns.
-pub fn with_bar<T>(is_wanted: bool, work: impl FnOnce(Progress) -> T) -> T {
+pub fn with_bar<T>(is_wanted: bool, work: impl FnOnce(&mut Progress) -> T) -> T {
     if !is_wanted {
-        return work(Progress::default());
+        return work(&mut Progress::new(None));
     }
     let state = Arc::new(Mutex::new(("read", 0, 0)));
     let told = Arc::clone(&state);
@@ -33,7 +33,7 @@ pub fn with_bar<T>(is_wanted: bool, work: impl FnOnce(Progress) -> T) -> T {
         let outlasts = move |time| finished.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
         // Without a thread to spare, the run merely has no bar.
         let _ = thread::Builder::new().spawn_scoped(scope, || draw(&state, outlasts));
-        work(Progress(Some(Arc::new(listener))))
+        work(&mut Progress::new(Some(Arc::new(listener))))
     })
 }
 

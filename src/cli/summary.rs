@@ -1,15 +1,17 @@
 //! A report as lines for a person.
 
+use std::path::Path;
+
 use super::console::shell_word;
-use crate::host::is_standard_stream;
-use crate::options::Options;
-use crate::report::{Report, Samples, SourceReport};
-use crate::text::{counted, shown};
+use crate::api::{Options, Report, Samples, SourceReport};
+use crate::command::verdict::Verdict;
+use crate::os::PathKind;
+use crate::util::{Progress, counted, shown};
 
 /// From here on, creating files is most of a run's time.
 const MANY_FILES: u64 = 5_000;
 
-pub fn verdict(report: &Report, options: &Options) -> Vec<String> {
+pub fn verdict(report: &Report, options: &Options, output: &Path) -> Vec<String> {
     let mut lines = vec![format!(
         "Read {} from {}, and wrote {}.",
         counted(report.functions, "function"),
@@ -22,16 +24,17 @@ pub fn verdict(report: &Report, options: &Options) -> Vec<String> {
             "For fewer files and a faster run, add --only-sampled, --pack or both.".to_owned(),
         );
     }
-    let output = options.output_path();
-    if !is_standard_stream(&output) && (output.is_file() || output.is_dir()) {
-        lines.push(format!("Next: perf report -i {}", shell_word(&output)));
+
+    if matches!(PathKind::of(output), PathKind::File | PathKind::Folder) {
+        lines.push(format!("Next: perf report -i {}", shell_word(output)));
     }
     lines
 }
 
 fn samples(samples: &Samples) -> Vec<String> {
     let Samples { total, jit_named, jit_with_line, jit_unnamed, ref unnamed } = *samples;
-    let (all, in_jit) = (counted(total, "sample"), jit_named + jit_unnamed);
+    let all = counted(total, "sample");
+    let in_jit = jit_named + jit_unnamed;
     if in_jit == 0 {
         return vec![format!("Of {all}, none fell in JIT code.")];
     }
@@ -42,12 +45,12 @@ fn samples(samples: &Samples) -> Vec<String> {
     lines
 }
 
-pub fn details(report: &Report) -> Vec<String> {
-    let phases = report
+pub fn details(Verdict { report, notes, .. }: &Verdict, progress: &Progress) -> Vec<String> {
+    let phases = progress
         .phases
         .iter()
         .map(|(phase, time)| format!("{:>10.1} ms  {phase}", time.as_secs_f64() * 1e3));
-    let notes = report.notes.iter().map(|note| format!("note: {note}"));
+    let notes = notes.iter().map(|note| format!("note: {note}"));
     report.sources.iter().flat_map(source).chain(notes).chain(phases).collect()
 }
 

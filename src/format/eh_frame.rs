@@ -3,7 +3,7 @@
 //! gimli can convert a whole table, but cannot pick one entry from it or change how its addresses
 //! are encoded. The instructions hold no addresses, so they are carried over as bytes.
 
-use crate::bytes::{Cursor, Endian};
+use crate::util::{Cursor, Endian};
 
 const ABSOLUTE: u8 = 0x00;
 const PC_RELATIVE: u8 = 0x10;
@@ -57,7 +57,8 @@ impl<'data> Section<'data> {
 
     /// Each FDE with its offset. `None` if any entry cannot be read.
     pub fn fdes(&self) -> Option<Vec<(usize, Fde<'data>)>> {
-        let (mut found, mut offset) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut offset = 0;
         while self.endian.u32(self.bytes, offset).is_some_and(|len| len != 0) {
             let (id, body) = self.entry(offset)?;
             if id != 0 {
@@ -75,10 +76,8 @@ impl<'data> Section<'data> {
     pub fn fde_at(&self, offset: usize) -> Option<Fde<'data>> {
         let (id, mut at) = self.entry(offset)?;
         let cie = self.cie_at((offset + 4).checked_sub(id as usize)?)?;
-        let (start, size) = (
-            self.value(&mut at, cie.address_encoding)?,
-            self.value(&mut at, cie.address_encoding)?,
-        );
+        let start = self.value(&mut at, cie.address_encoding)?;
+        let size = self.value(&mut at, cie.address_encoding)?;
         let (start, is_relative) = match cie.address_encoding & 0xf0 {
             ABSOLUTE => (start, false),
             PC_RELATIVE => (start.wrapping_add(offset as u64 + 8), true),
@@ -93,8 +92,8 @@ impl<'data> Section<'data> {
     fn cie_at(&self, offset: usize) -> Option<Cie<'data>> {
         let (_, mut at) =
             self.entry(offset).filter(|(id, body)| *id == 0 && body.rest().len() <= LONGEST_CIE)?;
-        let (version, augmentation) =
-            (at.u8().filter(|version| matches!(version, 1 | 3))?, at.c_string()?);
+        let version = at.u8().filter(|version| matches!(version, 1 | 3))?;
+        let augmentation = at.c_string()?;
         let from_factors = at.rest();
         at.leb128()?;
         at.leb128()?;
@@ -110,8 +109,8 @@ impl<'data> Section<'data> {
             for letter in augmentation.strip_prefix(b"z")? {
                 match letter {
                     b'R' => address_encoding = data.u8()?,
-                    b'L' => drop(data.u8()?),
-                    b'P' => drop(data.u8().and_then(|encoding| self.value(&mut data, encoding))?),
+                    b'L' => _ = data.u8()?,
+                    b'P' => _ = data.u8().and_then(|encoding| self.value(&mut data, encoding))?,
                     _ => {}
                 }
             }
@@ -138,7 +137,7 @@ fn augmentation_data<'data>(at: &mut Cursor<'data>) -> Option<&'data [u8]> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Flavour {
+pub enum SectionKind {
     /// `.eh_frame` as linkers write it, for a section at this address.
     Relative(u64),
     /// `.eh_frame` that is right wherever it lies.
@@ -149,7 +148,7 @@ pub enum Flavour {
 
 pub struct Writer {
     pub bytes: Vec<u8>,
-    flavour: Flavour,
+    kind: SectionKind,
     endian: Endian,
     address_size: u8,
     /// The offset and contents of the last CIE, which the next entry often shares.
@@ -157,16 +156,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(flavour: Flavour, endian: Endian, address_size: u8) -> Self {
-        Self { bytes: Vec::new(), flavour, endian, address_size, last_cie: (0, Vec::new()) }
+    pub fn new(kind: SectionKind, endian: Endian, address_size: u8) -> Self {
+        Self { bytes: Vec::new(), kind, endian, address_size, last_cie: (0, Vec::new()) }
     }
 
     /// Adds `fde` for `size` bytes of code at `start`, and returns its offset.
     pub fn add(&mut self, fde: &Fde, start: u64, size: u64) -> usize {
-        let (id, augmentation, data): (u32, &[u8], &[u8]) = match self.flavour {
-            Flavour::Relative(_) => (0, b"zR\0", &[1, PC_RELATIVE_I32]),
-            Flavour::Absolute => (0, b"zR\0", &[1, ABSOLUTE]),
-            Flavour::Debug => (u32::MAX, b"\0", &[]),
+        let (id, augmentation, data): (u32, &[u8], &[u8]) = match self.kind {
+            SectionKind::Relative(_) => (0, b"zR\0", &[1, PC_RELATIVE_I32]),
+            SectionKind::Absolute => (0, b"zR\0", &[1, ABSOLUTE]),
+            SectionKind::Debug => (u32::MAX, b"\0", &[]),
         };
         let cie = [&[fde.cie.version], augmentation, fde.cie.factors, data, fde.cie.instructions]
             .concat();
@@ -174,16 +173,18 @@ impl Writer {
             self.last_cie = (self.push_entry(id, &cie), cie);
         }
 
-        let (offset, endian, mut body) = (self.bytes.len(), self.endian, Vec::new());
-        let (start, width) = match self.flavour {
-            Flavour::Relative(section) => (start.wrapping_sub(section + offset as u64 + 8), 4),
-            Flavour::Absolute | Flavour::Debug => (start, self.address_size),
+        let offset = self.bytes.len();
+        let endian = self.endian;
+        let mut body = Vec::new();
+        let (start, width) = match self.kind {
+            SectionKind::Relative(section) => (start.wrapping_sub(section + offset as u64 + 8), 4),
+            SectionKind::Absolute | SectionKind::Debug => (start, self.address_size),
         };
         endian.put_address(&mut body, width, start);
         endian.put_address(&mut body, width, size);
-        let cie_pointer = match self.flavour {
-            Flavour::Debug => self.last_cie.0,
-            Flavour::Relative(_) | Flavour::Absolute => {
+        let cie_pointer = match self.kind {
+            SectionKind::Debug => self.last_cie.0,
+            SectionKind::Relative(_) | SectionKind::Absolute => {
                 body.push(0);
                 offset + 4 - self.last_cie.0
             }
@@ -193,8 +194,8 @@ impl Writer {
     }
 
     fn push_entry(&mut self, id: u32, body: &[u8]) -> usize {
-        let (offset, size) =
-            (self.bytes.len(), (8 + body.len()).next_multiple_of(self.address_size.into()));
+        let offset = self.bytes.len();
+        let size = (8 + body.len()).next_multiple_of(self.address_size.into());
         self.endian.put_u32(&mut self.bytes, size as u32 - 4);
         self.endian.put_u32(&mut self.bytes, id);
         self.bytes.extend_from_slice(body);

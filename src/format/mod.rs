@@ -12,6 +12,8 @@ pub mod sniff;
 pub struct RawRow<'data> {
     pub address: u64,
     pub line: i32,
+    /// A jitdump calls it the discriminator. 0 if there is none.
+    pub column: u32,
     pub file: &'data [u8],
 }
 

@@ -1,7 +1,7 @@
 //! The dumps that OProfile's libopagent writes. Their times are whole seconds of wall-clock time.
 
 use super::{Item, RawRow};
-use crate::bytes::{Cursor, Endian, until_nul};
+use crate::util::{Cursor, Endian, until_nul};
 
 pub const MAGIC: u32 = 0x4F74_496A;
 pub const LOAD_NAME_OFFSET: usize = 40;
@@ -22,8 +22,8 @@ impl<'data> Header<'data> {
         let header = bytes.get(..size)?;
         // i386 aligns 64-bit fields to 4 bytes, so its header has no gap before the time.
         let time_at = if header.get(28..)?.starts_with(b"elf") { 20 } else { 24 };
-        let (seconds, target) =
-            (endian.u64(header, time_at)?, until_nul(header.get(time_at + 8..)?));
+        let seconds = endian.u64(header, time_at)?;
+        let target = until_nul(header.get(time_at + 8..)?);
         Some(Self { endian, version: endian.u32(header, 4)?, size, seconds, target })
     }
 }
@@ -56,13 +56,16 @@ pub enum Body<'data> {
 
 fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'_>> {
     let rest = bytes.get(offset..)?;
-    let (kind, size) = (endian.u32(rest, 0)?, endian.u32(rest, 4)? as usize);
+    let kind = endian.u32(rest, 0)?;
+    let size = endian.u32(rest, 4)? as usize;
     let mut at = Cursor::new(rest.get(8..size)?, endian);
     let seconds = at.u64()?;
     let body = match kind {
         0 => {
-            let (address, code_address, size, _padding) =
-                (at.u64()?, at.u64()?, at.u32()?, at.u32()?);
+            let address = at.u64()?;
+            let code_address = at.u64()?;
+            let size = at.u32()?;
+            let _padding = at.u32()?;
             let name = at.c_string()?;
             Body::Load {
                 address,
@@ -124,7 +127,8 @@ impl<'data> Iterator for Reader<'data> {
     type Item = Item<Record<'data>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (offset, len) = (self.at, self.bytes.len());
+        let offset = self.at;
+        let len = self.bytes.len();
         if offset >= len {
             return None;
         }
@@ -165,7 +169,7 @@ pub fn each_row<'data>(
     let mut at = Cursor::new(record.get(32..endian.u32(record, 4)? as usize)?, endian);
     for _ in 0..endian.u32(record, 24)? {
         let address = if is_64 { at.u64()? } else { at.u32()?.into() };
-        visit(RawRow { address, line: at.u32()? as i32, file: at.c_string()? });
+        visit(RawRow { address, line: at.u32()? as i32, column: 0, file: at.c_string()? });
     }
     Some(())
 }

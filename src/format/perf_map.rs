@@ -33,7 +33,9 @@ fn line_ending(bytes: &[u8]) -> u8 {
 
 /// Gives the line numbers, counted from 1, of offsets that rise.
 pub fn line_counter(bytes: &[u8]) -> impl FnMut(u64) -> u64 {
-    let (ending, mut counted, mut number) = (line_ending(bytes), 0, 1);
+    let ending = line_ending(bytes);
+    let mut counted = 0;
+    let mut number = 1;
     move |offset| {
         let end = (offset as usize).clamp(counted, bytes.len());
         number += memchr::memchr_iter(ending, &bytes[counted..end]).count() as u64;
@@ -60,15 +62,6 @@ fn hex_field(text: &[u8]) -> Option<(u64, &[u8])> {
     Some((value, rest.trim_ascii_start()))
 }
 
-/// The file and line in a name such as LuaJIT's `TRACE_3::hot.lua:4`.
-pub fn trace_location(name: &[u8]) -> Option<(&[u8], i32)> {
-    let numbered = name.strip_prefix(b"TRACE_")?;
-    let place =
-        numbered[numbered.iter().position(|byte| !byte.is_ascii_digit())?..].strip_prefix(b"::")?;
-    let (file, line) = place.split_at(memchr::memrchr(b':', place)?);
-    Some((file, str::from_utf8(&line[1..]).ok()?.parse().ok()?))
-}
-
 /// The PID in the file name `perf-PID.map`.
 pub fn pid_in_name(name: &[u8]) -> Option<u32> {
     str::from_utf8(name.strip_prefix(b"perf-")?.strip_suffix(b".map")?).ok()?.parse().ok()
@@ -92,11 +85,5 @@ mod tests {
             (5, entry(1, 2, b"last")),
         ];
         assert_eq!(found, wanted);
-    }
-
-    #[test]
-    fn finds_the_place_of_a_trace() {
-        assert_eq!(trace_location(b"TRACE_31::a/hot.lua:4"), Some((&b"a/hot.lua"[..], 4)));
-        assert_eq!(trace_location(b"py::f:/a.py:4"), None);
     }
 }

@@ -1,7 +1,7 @@
 //! Tells what kind of file some bytes are.
 
 use super::{jitdump, oprofile, perf_map};
-use crate::bytes::Endian;
+use crate::util::Endian;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {

@@ -8,13 +8,13 @@ pub use reader::Reader;
 pub use rows::each_row;
 pub use writer::Writer;
 
-use crate::bytes::{Cursor, Endian};
+use crate::util::{Cursor, Endian};
 
 pub const MAGIC: u32 = 0x4A69_5444;
 pub const HEADER_SIZE: usize = 40;
 /// Set when times are raw CPU counter values.
 pub const COUNTER_TIMES: u64 = 1;
-/// How much of a file name V8 overwrites, by freeing it before it is written.
+/// How much of a file name the allocator overwrites, if it is freed before it is written.
 pub const OVERWRITTEN_BYTES: usize = 16;
 pub const LOAD_NAME_OFFSET: usize = 56;
 pub const UNWIND_DATA_OFFSET: usize = 40;
@@ -42,8 +42,11 @@ impl Header {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let endian = Endian::of_magic(bytes, MAGIC)?;
         let mut at = Cursor::new(bytes.get(4..)?, endian);
-        let (version, size, machine, padding, pid) =
-            (at.u32()?, at.u32()?, at.u32()?, at.u32()?, at.u32()?);
+        let version = at.u32()?;
+        let size = at.u32()?;
+        let machine = at.u32()?;
+        let padding = at.u32()?;
+        let pid = at.u32()?;
         Some(Self {
             endian,
             version,
@@ -66,11 +69,18 @@ pub struct Record<'data> {
 
 pub enum Body<'data> {
     Load(Load<'data>),
-    Move { from: u64, to: u64, size: u64, index: u64 },
+    Move(Move),
     Lines { address: u64, rows: u64 },
     Unwind { data: &'data [u8], header_size: u64, mapped_size: u64 },
     Close,
     Unknown(u32),
+}
+
+pub struct Move {
+    pub from: u64,
+    pub to: u64,
+    pub size: u64,
+    pub index: u64,
 }
 
 pub struct Load<'data> {
@@ -85,26 +95,36 @@ pub struct Load<'data> {
 
 pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'_>> {
     let rest = bytes.get(offset..)?;
-    let (kind, size) = (endian.u32(rest, 0)?, endian.u32(rest, 4)? as usize);
+    let kind = endian.u32(rest, 0)?;
+    let size = endian.u32(rest, 4)? as usize;
     let mut at = Cursor::new(rest.get(8..size)?, endian);
     let time = at.u64()?;
     let body = match kind {
         LOAD => {
-            let (pid, _tid, vma, code_address) = (at.u32()?, at.u32()?, at.u64()?, at.u64()?);
+            let pid = at.u32()?;
+            let _tid = at.u32()?;
+            let vma = at.u64()?;
+            let code_address = at.u64()?;
             let address = if code_address == 0 { vma } else { code_address };
-            let (size, index, name) = (at.u64()?, at.u64()?, at.c_string()?);
+            let size = at.u64()?;
+            let index = at.u64()?;
+            let name = at.c_string()?;
             Body::Load(Load { pid, address, size, index, name, after_name: at.rest() })
         }
         MOVE => {
             at.take(8)?;
-            let (vma, from, code_address) = (at.u64()?, at.u64()?, at.u64()?);
+            let vma = at.u64()?;
+            let from = at.u64()?;
+            let code_address = at.u64()?;
             let to = if code_address == 0 { vma } else { code_address };
-            Body::Move { from, to, size: at.u64()?, index: at.u64()? }
+            Body::Move(Move { from, to, size: at.u64()?, index: at.u64()? })
         }
         LINES => Body::Lines { address: at.u64()?, rows: at.u64()? },
         CLOSE => Body::Close,
         UNWIND => {
-            let (data_size, header_size, mapped_size) = (at.u64()?, at.u64()?, at.u64()?);
+            let data_size = at.u64()?;
+            let header_size = at.u64()?;
+            let mapped_size = at.u64()?;
             // A false size loses the data but not the framing.
             Body::Unwind {
                 data: at.items(data_size, 1).unwrap_or_default(),
@@ -121,8 +141,8 @@ impl<'data> Load<'data> {
     /// Padding belongs after the code, but some writers put zeros before it.
     pub fn code(&self) -> Option<&'data [u8]> {
         let padding = self.padding()? as usize;
-        let (size, is_zero) =
-            (self.size as usize, |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0));
+        let size = self.size as usize;
+        let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
         let leads = padding < 64
             && is_zero(&self.after_name[..padding])
             && !is_zero(&self.after_name[size..]);

@@ -1,8 +1,8 @@
 //! Goes from record to record, and finds the next one after damage.
 
 use super::{Body, HEADER_SIZE, Header, PREFIX_SIZE, Record, UNWIND, is_near, record_at};
-use crate::bytes::Endian;
 use crate::format::Item;
+use crate::util::Endian;
 
 pub struct Reader<'data> {
     bytes: &'data [u8],
@@ -57,7 +57,7 @@ impl<'data> Reader<'data> {
                     && self.is_boundary(offset + record.size)
             }
             Body::Load(load) => load.size > 0 && load.padding().is_some_and(|padding| padding < 64),
-            Body::Move { to, size, .. } => record.size == 64 && *to != 0 && *size < 1 << 32,
+            Body::Move(moved) => record.size == 64 && moved.to != 0 && moved.size < 1 << 32,
             Body::Lines { address, .. } => {
                 let first_row = self.endian.u64(self.bytes, offset + 32);
                 *address != 0
@@ -81,7 +81,7 @@ impl<'data> Reader<'data> {
             Body::Load(load) => load.padding().is_none_or(|padding| padding >= 64),
             Body::Unwind { data, .. } => record.size - data.len() >= 104,
             Body::Lines { .. } => false,
-            Body::Move { .. } | Body::Close => record.size > 64,
+            Body::Move(_) | Body::Close => record.size > 64,
             Body::Unknown(kind) => *kind > 0xffff,
         };
         let end = record.offset + record.size;
@@ -93,7 +93,8 @@ impl<'data> Iterator for Reader<'data> {
     type Item = Item<Record<'data>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (offset, len) = (self.at, self.bytes.len());
+        let offset = self.at;
+        let len = self.bytes.len();
         if offset >= len {
             return None;
         }

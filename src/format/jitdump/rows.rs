@@ -1,8 +1,8 @@
 //! The rows of a line record, whose file names may be partly overwritten.
 
 use super::{OVERWRITTEN_BYTES, PREFIX_SIZE, is_near};
-use crate::bytes::{Cursor, Endian};
 use crate::format::RawRow;
+use crate::util::{Cursor, Endian};
 
 /// Visits the rows of the line record at `offset`. `None` if it holds fewer than it claims.
 pub fn each_row<'data>(
@@ -14,10 +14,13 @@ pub fn each_row<'data>(
     const SAME_FILE: &[u8] = b"\xff";
     let record = bytes.get(offset..)?;
     let mut at = Cursor::new(record.get(PREFIX_SIZE..endian.u32(record, 4)? as usize)?, endian);
-    let (code, count) = (at.u64()?, at.u64()?);
+    let code = at.u64()?;
+    let count = at.u64()?;
     let mut file: &[u8] = b"";
     for remaining in (0..count).rev() {
-        let (address, line, _discriminator) = (at.u64()?, at.u32()? as i32, at.u32()?);
+        let address = at.u64()?;
+        let line = at.u32()? as i32;
+        let column = at.u32()?;
         let rest = at.rest();
         let is_repeat =
             !file.is_empty() && rest.get(file.len()) == Some(&0) && rest.starts_with(file);
@@ -28,7 +31,7 @@ pub fn each_row<'data>(
         if !is_repeat && name != SAME_FILE {
             file = name;
         }
-        visit(RawRow { address, line, file });
+        visit(RawRow { address, line, column, file });
     }
     Some(())
 }

@@ -1,7 +1,7 @@
 //! Writes a jitdump, for `capture`.
 
 use super::{CLOSE, HEADER_SIZE, LINES, LOAD, LOAD_NAME_OFFSET, Load, MAGIC, PREFIX_SIZE};
-use crate::bytes::Endian;
+use crate::util::Endian;
 
 /// Appends jitdump records in this host's byte order.
 pub struct Writer {

@@ -1,13 +1,13 @@
 //! The zstd stream that compressed records carry between them. It is never closed, and an inner
 //! record can straddle two outer ones.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
 use zstd::stream::raw::{Decoder, Operation};
 
 use super::{Damage, Record, kind, record_at};
-use crate::bytes::{Endian, pad, slice};
-use crate::limits;
+use crate::util::{Endian, limits, pad, slice};
 
 const WINDOW: usize = 1 << 18;
 /// What the decoder asks for between two blocks. Between two frames it asks for nothing.
@@ -78,7 +78,8 @@ impl Decompressor {
                 return Err(Damage::over_limit(offset, cause).into());
             }
 
-            let (filled, mut used) = (self.pending + step.bytes_written, 0);
+            let filled = self.pending + step.bytes_written;
+            let mut used = 0;
             let bad_size = |size| damage(format!("holds a record of size {size}"));
             while let Some(inner) =
                 record_at(&self.window[used..filled], self.endian).map_err(bad_size)?
@@ -149,7 +150,8 @@ impl Compressor {
         for chunk in self.plain.chunks(self.chunk) {
             self.encoder.write_all(chunk)?;
             self.encoder.flush()?;
-            let (packed, mut body) = (self.encoder.get_mut(), Vec::new());
+            let packed = self.encoder.get_mut();
+            let mut body = Vec::new();
             if self.kind == kind::COMPRESSED2 {
                 self.endian.put_u64(&mut body, packed.len() as u64);
                 pad(packed, 8);

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Record, kind};
-use crate::bytes::Endian;
+use crate::util::Endian;
 
 /// Bits of `sample_type`.
 pub(super) mod field {
@@ -66,7 +66,7 @@ impl Layout {
 
     /// How far a record's id is from the start of a sample, and from the end of any other record.
     #[inline]
-    fn id_places(&self) -> Option<(usize, usize)> {
+    fn id_offsets(&self) -> Option<(usize, usize)> {
         if self.fields & field::IDENTIFIER != 0 {
             return Some((8, 8));
         }
@@ -89,7 +89,8 @@ impl Event<'_> {
 
     fn layout(&self, endian: Endian) -> Layout {
         let at = |offset| endian.u64(self.attr, offset).unwrap_or(0);
-        let (user_registers, has_trailer) = (at(80).count_ones(), self.flag(endian, 18));
+        let user_registers = at(80).count_ones();
+        let has_trailer = self.flag(endian, 18);
         Layout {
             fields: at(24),
             read_format: at(32),
@@ -107,8 +108,8 @@ pub(super) fn conflict(events: &[Event], endian: Endian) -> Option<&'static str>
     let (first, others) = events.split_first()?;
     let first = first.layout(endian);
     let is_alike = |other: Layout| {
-        first.id_places().is_some()
-            && (first.id_places(), first.has_trailer) == (other.id_places(), other.has_trailer)
+        first.id_offsets().is_some()
+            && (first.id_offsets(), first.has_trailer) == (other.id_offsets(), other.has_trailer)
     };
     if first.fields & field::READ != 0 && first.read_format & READ_ID == 0 {
         Some("the first event's samples hold counter values without their ids")
@@ -191,7 +192,7 @@ impl Events {
 
     #[inline]
     fn id_in(&self, record: &Record) -> Option<u64> {
-        let (from_start, from_end) = self.first.id_places()?;
+        let (from_start, from_end) = self.first.id_offsets()?;
         let at = match record.kind {
             kind::SAMPLE => from_start,
             kind::EVENT_UPDATE => 16,

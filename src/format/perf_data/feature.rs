@@ -1,7 +1,7 @@
 //! The few feature sections that we look into. All others are opaque.
 
 use super::{Header, record_at};
-use crate::bytes::{Endian, until_nul};
+use crate::util::{Endian, until_nul};
 
 pub const TRACING_DATA: u64 = 1;
 pub const BUILD_ID: u64 = 2;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Damage, Event, event, feature, kind, record_at};
-use crate::bytes::{Cursor, Endian, slice};
+use crate::util::{Cursor, Endian, slice};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 pub(super) const PIPE_HEADER_SIZE: usize = 16;
@@ -63,7 +63,8 @@ impl<'data> Header<'data> {
 
     fn read_pipe(&mut self, bytes: &'data [u8]) -> Result<(), Damage> {
         self.is_pipe = true;
-        let (endian, mut offset) = (self.endian, PIPE_HEADER_SIZE);
+        let endian = self.endian;
+        let mut offset = PIPE_HEADER_SIZE;
         while let Ok(Some(record)) = record_at(&bytes[offset..], endian)
             && kind::is_possible(record.kind)
         {
@@ -101,7 +102,8 @@ impl<'data> Header<'data> {
         // Sections are copied, so ones that overlap must not add up to more than the file.
         let mut unclaimed = bytes.len();
         let mut section = |descriptor: &[u8]| {
-            let (offset, size) = (endian.u64(descriptor, 0)?, endian.u64(descriptor, 8)?);
+            let offset = endian.u64(descriptor, 0)?;
+            let size = endian.u64(descriptor, 8)?;
             let found = if size == 0 { &[] } else { slice(bytes, offset, size)? };
             unclaimed = unclaimed.checked_sub(found.len())?;
             Some(found)
@@ -188,7 +190,8 @@ fn feature_ids(bitmap: &[u8], endian: Endian) -> Vec<u64> {
         };
         words.zip(0..).flat_map(bits).collect::<Vec<u64>>()
     };
-    let (wide, narrow) = (read(64), read(32));
+    let wide = read(64);
+    let narrow = read(32);
     if !wide.contains(&feature::HOSTNAME) && narrow.contains(&feature::HOSTNAME) {
         narrow
     } else {

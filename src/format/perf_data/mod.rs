@@ -29,6 +29,10 @@ impl Damage {
         Self { offset: offset as u64, cause: cause.into(), is_over_limit: false }
     }
 
+    pub fn too_short(offset: usize, record: &Record) -> Self {
+        Self::new(offset, format!("a record of type {} is too short for its fields", record.kind))
+    }
+
     pub fn over_limit(offset: usize, cause: impl Into<String>) -> Self {
         Self { is_over_limit: true, ..Self::new(offset, cause) }
     }

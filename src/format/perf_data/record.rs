@@ -1,6 +1,6 @@
 //! The framing of records.
 
-use crate::bytes::Endian;
+use crate::util::Endian;
 
 pub mod kind {
     pub const MMAP: u32 = 1;

@@ -2,7 +2,7 @@
 
 use super::event::{Layout, field};
 use super::{Events, Record, kind};
-use crate::bytes::{Cursor, Endian};
+use crate::util::{Cursor, Endian};
 
 /// How surely an address in a sample is that of code that ran.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +50,9 @@ impl<'data> Sample<'data> {
                 has_trailer: false,
             };
             let (body, trailer) = events.split(record)?;
-            let (pid, tid, time) = (trailer.pid, trailer.tid, trailer.time);
+            let pid = trailer.pid;
+            let tid = trailer.tid;
+            let time = trailer.time;
             return Some(Self {
                 pid,
                 tid,
@@ -67,7 +69,8 @@ impl<'data> Sample<'data> {
             Cursor::new(record.bytes.get(8 + layout.size_of(field::IDENTIFIER)..)?, endian);
         let ip = if has(field::IP) { Some(at.u64()?) } else { None };
         let ids = at.take(layout.size_of(field::TID))?;
-        let (pid, tid) = (endian.u32(ids, 0), endian.u32(ids, 4));
+        let pid = endian.u32(ids, 0);
+        let tid = endian.u32(ids, 4);
         let time = if has(field::TIME) { Some(at.u64()?) } else { None };
         at.take(
             layout.size_of(field::ADDR | field::ID | field::STREAM_ID | field::CPU | field::PERIOD),
@@ -108,7 +111,8 @@ impl<'data> Sample<'data> {
         const BRANCH_CALL_STACK: u64 = 1 << 11;
         const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
         const BRANCH_COUNTERS: u64 = 1 << 19;
-        let (layout, mut at) = (self.layout, Cursor::new(self.rest, self.endian));
+        let layout = self.layout;
+        let mut at = Cursor::new(self.rest, self.endian);
         let has = |field| layout.fields & field != 0;
         if has(field::READ) {
             let words = |bits: u64| (layout.read_format & bits).count_ones();

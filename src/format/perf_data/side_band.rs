@@ -1,7 +1,7 @@
 //! The records that describe processes and their memory.
 
 use super::{Events, Record, kind};
-use crate::bytes::{Cursor, Endian, pad, until_nul};
+use crate::util::{Cursor, Endian, pad, until_nul};
 
 const MISC_USER: u16 = 2;
 /// On a COMM, an exec. On a FORK, one that perf made up. On a mapping, not executable.
@@ -37,19 +37,27 @@ pub struct Mapping<'data> {
 impl<'data> SideBand<'data> {
     /// `body` is what lies between the record's header and its trailer.
     pub fn parse(record: &Record, body: &'data [u8], endian: Endian) -> Option<Self> {
-        let (mut at, is_variant) = (Cursor::new(body, endian), record.misc & MISC_VARIANT != 0);
+        let mut at = Cursor::new(body, endian);
+        let is_variant = record.misc & MISC_VARIANT != 0;
         Some(match record.kind {
             kind::MMAP | kind::MMAP2 => {
-                let (pid, tid, start, len, offset) =
-                    (at.u32()?, at.u32()?, at.u64()?, at.u64()?, at.u64()?);
-                let (mut build_id, mut is_executable, mut is_huge) = (None, !is_variant, false);
+                let pid = at.u32()?;
+                let tid = at.u32()?;
+                let start = at.u64()?;
+                let len = at.u64()?;
+                let offset = at.u64()?;
+                let mut build_id = None;
+                let mut is_executable = !is_variant;
+                let mut is_huge = false;
                 if record.kind == kind::MMAP2 {
-                    let (identity, protection, flags) = (at.take(24)?, at.u32()?, at.u32()?);
+                    let identity = at.take(24)?;
+                    let protection = at.u32()?;
+                    let flags = at.u32()?;
                     if record.misc & MISC_BUILD_ID != 0 {
                         build_id = Some(identity[4..].get(..identity[0].into())?);
                     }
-                    (is_executable, is_huge) =
-                        (protection & PROT_EXEC != 0, flags & MAP_HUGETLB != 0);
+                    is_executable = protection & PROT_EXEC != 0;
+                    is_huge = flags & MAP_HUGETLB != 0;
                 }
                 let path = until_nul(at.rest());
                 Self::Mapping(Mapping {
@@ -71,8 +79,11 @@ impl<'data> SideBand<'data> {
                 is_exec: is_variant,
             },
             kind::FORK | kind::EXIT => {
-                let (pid, parent, tid, _parent_tid, _time) =
-                    (at.u32()?, at.u32()?, at.u32()?, at.u32()?, at.u64()?);
+                let pid = at.u32()?;
+                let parent = at.u32()?;
+                let tid = at.u32()?;
+                let _parent_tid = at.u32()?;
+                let _time = at.u64()?;
                 match record.kind {
                     kind::FORK if pid == parent || pid != tid => Self::Other,
                     kind::FORK => Self::Fork { pid, parent, is_synthesized: is_variant },
@@ -129,7 +140,9 @@ pub struct TimeConversion {
 impl TimeConversion {
     pub fn parse(record: &Record, endian: Endian) -> Option<Self> {
         let mut at = Cursor::new(record.bytes.get(8..)?, endian);
-        let (shift, multiplier, zero) = (at.u64()?, at.u64()?, at.u64()?);
+        let shift = at.u64()?;
+        let multiplier = at.u64()?;
+        let zero = at.u64()?;
         let extension = at.u64().zip(at.u64()).zip(at.take(2));
         let short_counter =
             extension.filter(|(_, flags)| flags[1] != 0).map(|(counter, _)| counter);

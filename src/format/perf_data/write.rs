@@ -1,11 +1,12 @@
 //! What goes before and after a stream of records to make it a recording.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
 use super::header::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE};
 use super::{Header, feature, kind};
-use crate::bytes::{Endian, pad};
+use crate::util::{Endian, pad};
 
 /// Feature sections, in the order of their ids.
 pub type Features<'data> = Vec<(u64, Cow<'data, [u8]>)>;
@@ -22,7 +23,8 @@ pub fn record(kind: u32, body: &[u8], endian: Endian) -> Option<Vec<u8>> {
 
 /// All that precedes the records in file form. Its length depends on `header` alone.
 pub fn file_head(header: &Header, data_size: u64, features: &Features) -> Vec<u8> {
-    let (endian, events) = (header.endian, &header.events);
+    let endian = header.endian;
+    let events = &header.events;
     let entry_size = events.first().map_or(0, |event| event.attr.len()) + 16;
     let attrs_at = FILE_HEADER_SIZE + events.iter().map(|event| event.ids.len()).sum::<usize>();
     let types_at = attrs_at + entry_size * events.len();
@@ -60,7 +62,8 @@ pub fn file_tail(
     features: &Features,
     endian: Endian,
 ) -> io::Result<()> {
-    let (mut table, mut next) = (Vec::new(), offset + 16 * features.len() as u64);
+    let mut table = Vec::new();
+    let mut next = offset + 16 * features.len() as u64;
     for (_, section) in features {
         endian.put_u64(&mut table, next);
         endian.put_u64(&mut table, section.len() as u64);
@@ -84,7 +87,9 @@ pub fn header_records(header: &Header, features: &Features) -> Option<(Vec<u8>, 
     const END_OF_FEATURES: u64 = 32;
     /// Ids from here on are other tools' own, and perf refuses a pipe that has them.
     const FIRST_PRIVATE: u64 = 128;
-    let (endian, mut out, mut left_out) = (header.endian, Vec::new(), Vec::new());
+    let endian = header.endian;
+    let mut out = Vec::new();
+    let mut left_out = Vec::new();
     for event in &header.events {
         let mut attr = event.attr[..4].to_vec();
         endian.put_u32(&mut attr, event.attr.len() as u32);
@@ -101,7 +106,8 @@ pub fn header_records(header: &Header, features: &Features) -> Option<(Vec<u8>, 
         body.extend_from_slice(section);
         record(kind::HEADER_FEATURE, &body, endian).filter(|_| id < FIRST_PRIVATE)
     };
-    let (mut after_features, mut end) = (Vec::new(), END_OF_FEATURES);
+    let mut after_features = Vec::new();
+    let mut end = END_OF_FEATURES;
     for (id, section) in features {
         match *id {
             // These describe the layout of a file.

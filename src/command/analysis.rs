@@ -1,0 +1,79 @@
+//! The phases that write nothing, in order.
+
+use std::collections::HashMap;
+
+use index_vec::IndexVec;
+
+use crate::api::{Options, Result};
+use crate::model::SourceId;
+use crate::os::{Mapped, folder_of};
+use crate::read::jit_file::JitFile;
+use crate::read::recording::{Input, Recording};
+use crate::read::sources::{Discovery, Source, discover};
+use crate::resolve::samples::Usage;
+use crate::resolve::symbols::Symbols;
+use crate::resolve::timeline::Timeline;
+use crate::util::{Progress, limits};
+use crate::write::elf::Layout;
+use crate::write::plan::{Plan, Request};
+
+pub struct Analysis<'run> {
+    pub recording: &'run Recording<'run>,
+    pub discovery: &'run Discovery,
+    pub symbols: Symbols<'run>,
+    pub timeline: Timeline<'run>,
+    pub usage: Usage,
+    pub plan: Plan,
+}
+
+/// Analyses the recording of `options`, and hands the result to `then`.
+pub fn analyse<T>(
+    options: &Options,
+    progress: &mut Progress,
+    then: impl FnOnce(&Analysis, &mut Progress) -> Result<T>,
+) -> Result<T> {
+    let input = Input::open(&options.input)?;
+    let recording = &Recording::read(&input)?;
+    progress.end_phase("read recording");
+    let discovery = &discover(recording, options)?;
+    let Discovery { sources, files, .. } = discovery;
+    let symbols = Symbols::new(sources, files);
+    progress.end_phase("read sources");
+    let timeline = Timeline::new(&recording.processes, sources, |id| symbols.appearance(id));
+    let usage = Usage::new(recording, &timeline, &symbols, progress)?;
+    progress.end_phase("match samples");
+
+    // With aux trace every function counts as seen, and none is known to be in a stack.
+    let is_unwound = recording.events.have_stack_copies() && !recording.has_aux_trace;
+    let plan = Plan::new(&Request {
+        processes: &recording.processes,
+        sources,
+        options,
+        layout: if is_unwound { Layout::Anchored } else { Layout::Plain },
+        groups: group_sources(discovery, options),
+        is_seen: &|id| usage.is_seen(id),
+        has_lines: &|id| symbols.has_lines(id),
+        copy_size: &|id| symbols.file(id).stored_size(&sources.functions[id]),
+        copy_budget: limits::copied_bytes(files.iter().map(|file| file.bytes.len() as u64).sum()),
+    });
+    progress.end_phase("plan files");
+    then(&Analysis { recording, discovery, symbols, timeline, usage, plan }, progress)
+}
+
+/// Sources may share an ELF file if they agree in folder, process, target and access.
+fn group_sources(discovery: &Discovery, options: &Options) -> IndexVec<SourceId, usize> {
+    let mut groups = HashMap::new();
+    let both = discovery.sources.sources.iter().zip(&discovery.files);
+    let group = |(source, file): (&Source, &JitFile)| {
+        let folder = options.elf_dir.is_none().then(|| folder_of(file.path()).to_owned());
+        let next = groups.len();
+        *groups.entry((folder, source.pid, file.target, file.bytes.access())).or_insert(next)
+    };
+    both.map(group).collect()
+}
+
+impl Analysis<'_> {
+    pub fn inputs(&self) -> impl Iterator<Item = &Mapped> {
+        self.recording.input.files().chain(self.discovery.files.iter().map(|file| &file.bytes))
+    }
+}

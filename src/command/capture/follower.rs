@@ -1,0 +1,227 @@
+//! Follows one process: pairs each new entry of its map with the code that it describes.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use super::dump;
+use super::dump::{Dump, DumpFolder};
+use super::process_tree::ProcessTree;
+use super::queue::{Pending, Queue};
+use super::tail::Tail;
+use crate::api::{Code, Error, Result, Warning};
+use crate::format::perf_map;
+use crate::model::Target;
+use crate::os;
+use crate::os::StartTime;
+use crate::util::limits::{CODE_BYTES, NAME_BYTES};
+use crate::util::{counted, printable};
+
+/// How much code is copied before the map is looked at again.
+const ROUND_BYTES: u64 = 1 << 20;
+/// A larger entry describes a whole region rather than a function, and keeps only its name.
+const COPIED_BYTES: u64 = 64 << 20;
+
+pub struct Follower<'run> {
+    map: PathBuf,
+    pub tail: Tail,
+    pub functions: u64,
+    pub without_code: u64,
+    pid: u32,
+    start_time: Option<StartTime>,
+    queue: Queue,
+    dump: Option<Dump>,
+    bad_lines: u64,
+    first_bad_line: String,
+    /// How many functions there were at the last look for a fork. `None` once one is found.
+    unshared_functions: Option<u64>,
+    was_refused: bool,
+    has_failed: bool,
+    warn: &'run dyn Fn(Warning),
+}
+
+impl<'run> Follower<'run> {
+    pub fn new(pid: u32, map: PathBuf, tail: Tail, warn: &'run dyn Fn(Warning)) -> Self {
+        Self {
+            map,
+            tail,
+            functions: 0,
+            without_code: 0,
+            pid,
+            start_time: StartTime::of(pid),
+            queue: Queue::new(),
+            dump: None,
+            bad_lines: 0,
+            first_bad_line: String::new(),
+            unshared_functions: Some(0),
+            was_refused: false,
+            has_failed: false,
+            warn,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.start_time.is_some() && StartTime::of(self.pid) == self.start_time
+    }
+
+    /// Writes out the entries that the map holds now.
+    pub fn catch_up(&mut self, dumps: &mut DumpFolder) {
+        if !self.has_failed {
+            let result = self.read_entries().and_then(|()| self.write_entries(dumps, true));
+            self.check(result);
+        }
+    }
+
+    /// An entry does not say who wrote it, so all are taken for this process's.
+    pub fn warn_if_shared(&mut self) {
+        if self.unshared_functions.is_none_or(|before| before == self.functions) {
+            return;
+        }
+        let map = self.tail.file.metadata().ok().map(|map| os::file_id(&map));
+        let fork = map.and_then(|map| ProcessTree::below(self.pid).fork_holding(map));
+        self.unshared_functions = fork.is_none().then_some(self.functions);
+        if let Some(fork) = fork {
+            let pid = self.pid;
+            let cause = format!(
+                "process {fork}, a fork of {pid}, has it open too; what the fork adds is taken for code of {pid} and can get wrong names there"
+            );
+            let advice = "fork before any code is compiled, or exec";
+            (self.warn)(Warning::about(Code::SOURCE_GUESSED, &self.map, &cause, advice));
+        }
+    }
+
+    pub fn finish(&mut self, dumps: &mut DumpFolder) {
+        self.catch_up(dumps);
+        if !self.has_failed {
+            let result = self.write_entries(dumps, false);
+            let result = result.and_then(|()| self.dump.take().map_or(Ok(()), Dump::close));
+            self.check(result);
+        }
+        if self.bad_lines > 0 {
+            let count = counted(self.bad_lines, "line");
+            let first = &self.first_bad_line;
+            let cause = format!(
+                "left out {count} without a usable start, size and name, the first being \"{first}\""
+            );
+            let advice = "`jitinject inspect` lists the faults of a map";
+            (self.warn)(Warning::about(Code::MAP_BAD_LINES, &self.map, &cause, advice));
+        }
+    }
+
+    fn check(&mut self, result: Result<()>) {
+        if let Err(error) = result {
+            self.has_failed = true;
+            let cause = format!("process {} is no longer followed", self.pid);
+            (self.warn)(Warning::new(Code::DUMP_TRUNCATED, &cause, &error.to_string()));
+        }
+    }
+
+    fn read_entries(&mut self) -> Result<()> {
+        let is_usable = |entry: &perf_map::Entry| {
+            (1..=CODE_BYTES).contains(&entry.size)
+                && entry.start.checked_add(entry.size).is_some()
+                && entry.name.len() <= NAME_BYTES
+        };
+        let read = self.tail.read(|text| {
+            let time = dump::now();
+            for line in perf_map::lines(text) {
+                if let Some(perf_map::Entry { start, size, name }) = line.entry.filter(is_usable) {
+                    let name =
+                        name.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect();
+                    self.queue.push(Pending { time, start, size, name, is_replaced: false });
+                    continue;
+                }
+                if self.bad_lines == 0 {
+                    self.first_bad_line = printable(&line.text[..line.text.len().min(60)]);
+                }
+                self.bad_lines += 1;
+            }
+        });
+        read.map_err(|error| Error::reading(&self.map, error))
+    }
+
+    /// Writes what is queued now. Entries that come meanwhile wait, so that no process starves
+    /// the others.
+    fn write_entries(&mut self, dumps: &mut DumpFolder, expect_more: bool) -> Result<()> {
+        let mut remaining = self.queue.entries.len();
+        // Opened anew each time, since an exec leaves the old one reading nothing.
+        let memory = if remaining > 0 { self.open_memory() } else { None };
+        while remaining > 0 {
+            let mut codes = Vec::new();
+            let mut bytes = 0;
+            for entry in self.queue.entries.iter().take(remaining) {
+                let code = memory.as_ref().and_then(|memory| copy_code(memory, entry));
+                bytes += code.as_ref().map_or(0, Vec::len) as u64;
+                codes.push(code);
+                if bytes >= ROUND_BYTES {
+                    break;
+                }
+            }
+            remaining -= codes.len();
+            // Code that was replaced just before it was copied shows only in a later entry.
+            if expect_more {
+                self.read_entries()?;
+            }
+            self.write_round(codes, dumps)?;
+        }
+        Ok(())
+    }
+
+    fn write_round(&mut self, codes: Vec<Option<Vec<u8>>>, dumps: &mut DumpFolder) -> Result<()> {
+        let mut dump = match self.dump.take() {
+            Some(dump) => dump,
+            None => self.start_dump(dumps)?,
+        };
+        for (code, entry) in codes.into_iter().zip(std::iter::from_fn(|| self.queue.pop())) {
+            let mut code = code.filter(|_| !entry.is_replaced).unwrap_or_default();
+            code.truncate(entry.size as usize);
+            dump.add(entry.time, entry.start, entry.size, &entry.name, &code);
+            self.functions += 1;
+            self.without_code += u64::from(code.is_empty());
+        }
+        self.dump.insert(dump).flush()
+    }
+
+    fn start_dump(&self, dumps: &mut DumpFolder) -> Result<Dump> {
+        let machine = os::process_machine(self.pid).unwrap_or_else(Target::native_machine);
+        let time = self.queue.entries.front().map_or_else(dump::now, |entry| entry.time);
+        let dump = dumps.create(self.pid, machine, time)?;
+        if let Err(error) = &dump.marker {
+            let cause =
+                format!("cannot be mapped ({error}), so the recording will not say where it is");
+            let advice = "keep it beside the recording, or name its folder with --jit-dir";
+            (self.warn)(Warning::about(Code::DUMP_MISSING, &dump.path, &cause, advice));
+        }
+        Ok(dump)
+    }
+
+    fn open_memory(&mut self) -> Option<File> {
+        let memory = os::process_memory(self.pid);
+        // Checked after opening, so that the memory cannot be that of a later process with this PID.
+        if !self.is_running() {
+            return None;
+        }
+        if let Err(error) = &memory
+            && error.kind() == io::ErrorKind::PermissionDenied
+            && !std::mem::replace(&mut self.was_refused, true)
+        {
+            let pid = self.pid;
+            let cause = format!(
+                "the memory of process {pid} may not be read, so its functions get names but no code"
+            );
+            (self.warn)(Warning::new(Code::CODE_UNREAD, &cause, &os::ptrace_advice(pid)));
+        }
+        memory.ok()
+    }
+}
+
+fn copy_code(memory: &File, entry: &Pending) -> Option<Vec<u8>> {
+    if entry.is_replaced || entry.size > COPIED_BYTES {
+        return None;
+    }
+    let mut code = vec![0; entry.size as usize];
+    memory.read_exact_at(&mut code, entry.start).ok()?;
+    // Memory that was given back to the system, or mapped afresh, reads as zeros.
+    code.iter().any(|&byte| byte != 0).then_some(code)
+}

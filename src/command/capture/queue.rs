@@ -1,0 +1,57 @@
+//! Map entries that are read but not yet written, and which of them have lost their memory.
+
+use std::collections::VecDeque;
+
+use crate::util::RangeMap;
+
+/// Room for a jump on any architecture.
+const JUMP_BYTES: u64 = 20;
+
+pub struct Pending {
+    pub time: u64,
+    pub start: u64,
+    pub size: u64,
+    pub name: Vec<u8>,
+    /// Whether a later entry has taken any of its addresses.
+    pub is_replaced: bool,
+}
+
+pub struct Queue {
+    pub entries: VecDeque<Pending>,
+    /// The number of the latest entry at each address.
+    latest: RangeMap<u64>,
+    first_number: u64,
+}
+
+impl Queue {
+    pub fn new() -> Self {
+        Self { entries: VecDeque::new(), latest: RangeMap::new(), first_number: 0 }
+    }
+
+    pub fn push(&mut self, entry: Pending) {
+        let number = self.first_number + self.entries.len() as u64;
+        self.latest.insert(entry.start..entry.start + entry.size, number, |taken, older_number| {
+            let Some(index) = older_number.checked_sub(self.first_number) else { return };
+            let older = &mut self.entries[index as usize];
+            // YJIT writes each block over the jump that ends the one before, which lives on.
+            let is_continued = older_number + 1 == number
+                && taken.start > older.start
+                && taken.end == older.start + older.size
+                && taken.end - taken.start <= JUMP_BYTES;
+            match is_continued {
+                true => older.size = taken.start - older.start,
+                false => older.is_replaced = true,
+            }
+        });
+        self.entries.push_back(entry);
+    }
+
+    pub fn pop(&mut self) -> Option<Pending> {
+        let entry = self.entries.pop_front()?;
+        self.first_number += 1;
+        if self.entries.is_empty() {
+            self.latest = RangeMap::new();
+        }
+        Some(entry)
+    }
+}

@@ -1,0 +1,77 @@
+//! Writes what the analysis planned.
+
+use std::path::{Path, PathBuf};
+
+use super::analysis::analyse;
+use super::verdict;
+use super::verdict::Verdict;
+use crate::api::setting::OUTPUT;
+use crate::api::{Options, Report, Result};
+use crate::os::{Kept, Mapped, PathKind};
+use crate::util::Progress;
+use crate::write::elf_files;
+use crate::write::mappings::Mappings;
+use crate::write::recording::Destination;
+
+/// Writes the ELF files for a recording's JIT code, and then a new recording that maps them.
+///
+/// # Errors
+///
+/// Fails if the recording cannot be read or an output cannot be written. Any earlier output is
+/// then as it was. Trouble with a dump or map is no failure, but a warning in the report.
+pub fn inject(options: &Options) -> Result<Report> {
+    Ok(run(options, None, &mut Progress::new(None))?.report)
+}
+
+/// `saved_report` is where the caller will write the report, and the setting that says so.
+pub fn run(
+    options: &Options,
+    saved_report: Option<(&Path, &str)>,
+    progress: &mut Progress,
+) -> Result<Verdict> {
+    let output = output_path(options);
+    analyse(options, progress, |analysis, progress| {
+        let super::analysis::Analysis { recording, plan, symbols, timeline, usage, .. } = analysis;
+        let mut kept = Kept::default();
+        kept.add_input(&options.input);
+        analysis.inputs().for_each(|input| kept.add_input(input.path()));
+        kept.check(&output, OUTPUT)?;
+        if let Some((path, setting)) = saved_report {
+            kept.check(path, setting)?;
+            kept.add_output(path);
+        }
+        kept.add_output(&output);
+        let mut destination = Destination::prepare(&output, recording)?;
+
+        let stored = elf_files::write(plan, symbols, recording.input, options, &kept, progress);
+        progress.end_phase("write ELFs");
+        let written = stored.and_then(|stored| {
+            destination.write(
+                recording,
+                &mut Mappings::new(timeline, usage, plan, &stored),
+                progress,
+            )
+        });
+        // An input that changed is the cause of whatever else went wrong.
+        analysis.inputs().try_for_each(Mapped::check_unchanged)?;
+        let warnings = written?;
+        destination.publish()?;
+        progress.end_phase("write recording");
+
+        let mut verdict = verdict::of(analysis, options);
+        verdict.report.warnings.extend(warnings);
+        Ok(verdict)
+    })
+}
+
+pub fn output_path(options: &Options) -> PathBuf {
+    match &options.output {
+        Some(output) => output.clone(),
+        None if PathKind::of(&options.input).is_open() => "-".into(),
+        None => {
+            let mut path = options.input.components().as_path().as_os_str().to_owned();
+            path.push(".jitted");
+            path.into()
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The summary and the faults of one dump or map.
+
+use std::io;
+use std::io::Write;
+
+use serde::Serialize;
+
+use super::records::Records;
+use crate::api::{Counts, Result};
+use crate::model::{Function, Recorded, TimeUnit};
+use crate::os::Mapped;
+use crate::read::jit_file::{FaultReport, Format, JitFile, Parsed};
+use crate::resolve::symbols::FileSymbols;
+use crate::util::{Endian, counted, shown};
+
+/// How many locations of one fault the summary lists without `--records`.
+const FEW_LOCATIONS: usize = 10;
+
+#[derive(Serialize)]
+pub struct SourceInspection {
+    path: String,
+    kind: Format,
+    bytes: u64,
+    pid: Option<u32>,
+    /// A map states no machine.
+    machine: Option<String>,
+    clock: &'static str,
+    counts: Counts,
+    usable: Usable,
+    faults: Vec<FaultReport>,
+    #[serde(skip)]
+    file: JitFile,
+}
+
+/// The loads that a run would use.
+#[derive(Serialize)]
+struct Usable {
+    functions: u64,
+    with_code: u64,
+    with_lines: u64,
+    with_unwinding: u64,
+}
+
+impl SourceInspection {
+    pub fn of(file: Mapped, kind: Format) -> Result<Self> {
+        let parsed = Parsed::read(file, kind, Recorded { arch: None, endian: Endian::NATIVE })?;
+        let Parsed { file, functions, history } = &parsed;
+        let symbols = FileSymbols::survey(file, functions, parsed.runtime(&[]));
+        file.bytes.check_unchanged()?;
+        let loads =
+            functions.iter().zip(&symbols.has_lines).filter(|(function, _)| function.is_load());
+        let count =
+            |has: fn(&Function) -> bool| loads.clone().filter(|(load, _)| has(load)).count() as u64;
+        let states_machine = file.format != Format::PerfMap && !file.bytes.is_empty();
+        Ok(Self {
+            path: shown(file.path()),
+            kind: file.format,
+            bytes: file.bytes.len() as u64,
+            pid: file.pid.map(|pid| pid.0),
+            machine: states_machine.then(|| file.target.description()),
+            clock: match history.unit {
+                TimeUnit::CounterTick => "cpu-counter",
+                TimeUnit::Nanosecond if history.is_on_wall_clock() => "realtime",
+                TimeUnit::Nanosecond => "monotonic",
+                TimeUnit::Second => "realtime-seconds",
+                TimeUnit::None => "none",
+            },
+            counts: file.counts.clone(),
+            usable: Usable {
+                functions: count(|_| true),
+                with_code: count(|load| load.has_code),
+                with_lines: loads.clone().filter(|(_, has_lines)| **has_lines).count() as u64,
+                with_unwinding: count(|load| load.unwind_entries > 0),
+            },
+            faults: symbols.faults.reports(file).collect(),
+            file: parsed.file,
+        })
+    }
+
+    pub fn has_faults(&self) -> bool {
+        !self.faults.is_empty()
+    }
+
+    pub fn records(&self) -> Records<'_> {
+        Records(&self.file)
+    }
+
+    pub fn write_text(&self, out: &mut dyn Write, records: bool) -> io::Result<()> {
+        self.write_summary(out)?;
+        let reader = if self.kind == Format::PerfMap { "perf report:" } else { "perf inject:" };
+        for fault in &self.faults {
+            let cost = if fault.is_loss { "loss" } else { "repair" };
+            writeln!(out, "\n{} ({cost}): {}", fault.code, fault.message)?;
+            writeln!(
+                out,
+                "  at {}",
+                fault.locations(if records { usize::MAX } else { FEW_LOCATIONS })
+            )?;
+            writeln!(out, "  jitinject:   {}\n  {reader} {}", fault.action, fault.perf)?;
+        }
+        if self.faults.is_empty() {
+            writeln!(out, "\nNo faults.")?;
+        }
+        if records { self.records().write_text(out) } else { Ok(()) }
+    }
+
+    fn write_summary(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "{}: {}, {}", self.path, self.kind.name(), counted(self.bytes, "byte"))?;
+        if let Some(pid) = self.pid {
+            writeln!(out, "  pid:       {pid}")?;
+        }
+        if let Some(machine) = &self.machine {
+            writeln!(out, "  machine:   {machine}\n  clock:     {}", self.clock)?;
+        }
+        writeln!(out, "  holds:     {}", self.counts.in_words())?;
+        let Usable { functions, with_code, with_lines, with_unwinding } = self.usable;
+        write!(out, "  usable:    {}: {with_code} with code, ", counted(functions, "function"))?;
+        writeln!(out, "{with_lines} with lines, {with_unwinding} with unwinding data")
+    }
+}

@@ -1,0 +1,11 @@
+//! What the program can be asked to do, each made of the phases below. Nothing here prints.
+
+mod analysis;
+#[cfg(feature = "cli")]
+pub mod bundle;
+#[cfg(feature = "cli")]
+pub mod capture;
+pub mod inject;
+#[cfg(any(feature = "cli", fuzzing))]
+pub mod inspect;
+pub mod verdict;

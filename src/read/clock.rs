@@ -1,0 +1,95 @@
+//! Turns a source's times into the recording's.
+
+use crate::format::perf_data::side_band::TimeConversion;
+use crate::model::{History, SECOND, SourceTime, Time, TimeUnit};
+use crate::read::recording::{Life, Recording};
+
+const CLOCK_REALTIME: u32 = 0;
+const CLOCK_MONOTONIC: u32 = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Precision {
+    Exact,
+    /// Fitted to what both files saw.
+    Estimated,
+    /// One of the two files has no times that can be used.
+    Untimed,
+}
+
+/// A straight line through `(from, to)`, after any conversion of CPU counter values.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub precision: Precision,
+    pub(super) counter: Option<TimeConversion>,
+    pub(super) from: u64,
+    pub(super) to: i128,
+    pub(super) rate: f64,
+}
+
+impl Clock {
+    pub const UNTIMED: Self =
+        Self { precision: Precision::Untimed, counter: None, from: 0, to: 0, rate: 1.0 };
+    pub const SAME: Self = Self { precision: Precision::Exact, ..Self::UNTIMED };
+
+    pub fn convert(&self, time: SourceTime) -> Time {
+        let elapsed = i128::from(self.uncounted(time)) - i128::from(self.from);
+        let elapsed = if self.rate == 1.0 { elapsed } else { (elapsed as f64 * self.rate) as i128 };
+        Time(self.to.saturating_add(elapsed).clamp(0, u64::MAX.into()) as u64)
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.precision == Precision::Exact
+    }
+
+    pub(super) fn uncounted(&self, time: SourceTime) -> u64 {
+        self.counter.map_or(time.0, |counter| counter.convert(time.0))
+    }
+
+    /// The clock that puts `history` within `life`. `None` if its times show it to be another run's.
+    pub(super) fn choose(history: &History, life: &Life, recording: &Recording) -> Option<Self> {
+        if !recording.events.have_times || history.last_time == SourceTime(0) {
+            return Some(Self::UNTIMED);
+        }
+        let last = match history.unit {
+            TimeUnit::Second => history.last_time.next_second(),
+            _ => history.last_time,
+        };
+        let born = life.born.map_or(Time::START, |born| born.time);
+        let end =
+            life.replaced.or(life.exited).unwrap_or(recording.processes.last_time.plus(SECOND));
+        let fits =
+            |clock: &Self| clock.convert(last) >= born && clock.convert(history.first_time) <= end;
+        let estimated = Self { precision: Precision::Estimated, ..Self::SAME };
+        let recorded = recording.events.clock;
+
+        if history.is_on_wall_clock() {
+            return match recording.header.wall_clock_lead() {
+                _ if has_wall_clock(recording) => Some(Self::SAME).filter(fits),
+                Some(lead) => Some(Self { to: -lead, ..Self::SAME }).filter(fits),
+                None => Some(estimated),
+            };
+        }
+        let is_monotonic = recorded == Some(CLOCK_MONOTONIC);
+        if history.unit != TimeUnit::CounterTick {
+            return if is_monotonic { Some(Self::SAME).filter(fits) } else { Some(estimated) };
+        }
+        // Some runtimes set the flag on monotonic times.
+        if is_monotonic
+            && fits(&Self::SAME)
+            && Self::SAME.convert(last) >= recording.processes.first_time
+        {
+            return Some(Self::SAME);
+        }
+        let counted = Self { counter: recording.time_conversion, ..Self::SAME };
+        Some(match counted.counter {
+            Some(_) if recorded.is_none() && fits(&counted) => counted,
+            // TIME_CONV gives perf's own clock, which drifts from the others.
+            Some(_) if recorded.is_some() => Self { counter: counted.counter, ..estimated },
+            _ => estimated,
+        })
+    }
+}
+
+pub(super) fn has_wall_clock(recording: &Recording) -> bool {
+    recording.events.clock == Some(CLOCK_REALTIME)
+}

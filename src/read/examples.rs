@@ -1,0 +1,45 @@
+//! Processes and sources made from literals, for the tests of later phases.
+
+use std::ops::Range;
+
+use super::recording::Journal;
+use crate::format::perf_data::side_band::SideBand;
+use crate::model::{Function, History, LifeId, Moment, Pid, SourceTime, Time};
+use crate::read::clock::Clock;
+use crate::read::recording::Processes;
+use crate::read::sources::{Source, Sources};
+use crate::runtime;
+
+pub const PARENT: LifeId = LifeId::from_raw_unchecked(0);
+pub const CHILD: LifeId = LifeId::from_raw_unchecked(1);
+
+pub fn parent_and_child(forked_at: u64) -> Processes {
+    let mut journal = Journal::default();
+    let fork = SideBand::Fork { pid: 2, parent: 1, is_synthesized: false };
+    journal.note(fork, Moment::start_of(Time(forked_at)));
+    journal.replay(Time(1), Time(100))
+}
+
+/// The parent's loads, each with its time.
+pub fn dump(processes: &Processes, loads: &[(u64, Range<u64>)]) -> Sources {
+    let load = |(time, range): &(u64, Range<u64>)| {
+        let size = (range.end - range.start) as u32;
+        Function { start: range.start, size, time: SourceTime(*time), ..Function::default() }
+    };
+    let source = Source {
+        pid: Pid(1),
+        life: PARENT,
+        clock: Clock::SAME,
+        runtime: &runtime::UNKNOWN,
+        functions: 0.into()..loads.len().into(),
+        history: History::default(),
+        marked_at: None,
+        states_recorded_pids: true,
+    };
+    Sources::new(
+        processes,
+        vec![source].into(),
+        loads.iter().map(load).collect(),
+        Default::default(),
+    )
+}

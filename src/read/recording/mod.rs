@@ -1,0 +1,135 @@
+//! A recording, opened and read once for all that is not a sample's addresses.
+
+mod input;
+mod memory;
+mod processes;
+mod scan;
+mod walk;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub use input::Input;
+pub use memory::{Backing, MappedFile, Mapping, MemoryKind, is_dump_name};
+#[cfg(test)]
+pub use processes::Journal;
+pub use processes::{Life, Marker, Processes};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+pub use walk::Span;
+
+use crate::api::Result;
+use crate::format::perf_data::side_band::TimeConversion;
+use crate::format::perf_data::{Damage, Events, Header, Record, Sample, kind};
+use crate::model::{LifeId, MappedFileId, Moment, Pid};
+
+pub struct Recording<'input> {
+    pub input: &'input Input,
+    pub header: Header<'input>,
+    pub events: Events,
+    /// In order. They hold whole records only, and each part has at least one.
+    pub spans: Vec<Span>,
+    pub processes: Processes,
+    pub samples: u64,
+
+    pub has_aux_trace: bool,
+    /// Whether the kernel dropped records, so that a mapping may be missing.
+    pub has_lost_records: bool,
+    pub time_conversion: Option<TimeConversion>,
+    /// How many there are of each type that is newer than we know.
+    pub unknown_records: BTreeMap<u32, u64>,
+    /// The type of its compressed records, if it has any.
+    pub compression: Option<u32>,
+    /// What is missing from the ends of its files.
+    pub losses: Vec<(PathBuf, Damage)>,
+}
+
+impl<'input> Recording<'input> {
+    pub fn read(input: &'input Input) -> Result<Self> {
+        scan::scan(input)
+    }
+
+    /// Visits a span's records, with whether each came out of a compressed one.
+    pub fn walk(
+        &self,
+        span: &Span,
+        mut visit: impl FnMut(Record, Moment, bool) -> Result<()>,
+    ) -> Result<()> {
+        self.walker(span).run(|step| visit(step.record, step.moment, step.is_compressed))
+    }
+
+    fn walker(&self, span: &Span) -> walk::Walker<'_> {
+        let file =
+            span.part.checked_sub(1).map_or(&self.input.main, |part| &self.input.parts[part]);
+        walk::Walker::new(file, self.header.endian, &self.events, span)
+    }
+
+    /// Visits the samples of known processes on all cores, with one `state` for each batch.
+    pub fn fold_samples<State: Send>(
+        &self,
+        new: impl Fn() -> State + Sync,
+        visit: impl Fn(&mut State, &Sample, SampleContext) + Sync,
+        span_done: impl Fn() + Sync,
+    ) -> Result<Vec<State>> {
+        let batch = self.spans.len().div_ceil(2 * rayon::current_num_threads().min(8)).max(1);
+        let fold = |spans: &[Span]| {
+            let mut state = new();
+            for span in spans {
+                self.walker(span).run(|walk::Step { record, moment, sample, .. }| {
+                    if let Some(sample) = sample.filter(|_| !record.is_guest())
+                        && let Some(life) =
+                            sample.pid.and_then(|pid| self.processes.life_at(Pid(pid), moment))
+                    {
+                        let is_user_sample = record.kind == kind::SAMPLE && record.is_user();
+                        let tid = sample.tid.map_or(self.processes.lives[life].pid, Pid);
+                        let user_ip = sample.ip.filter(|_| is_user_sample);
+                        visit(&mut state, &sample, SampleContext { life, tid, moment, user_ip });
+                    }
+                    Ok(())
+                })?;
+                span_done();
+            }
+            Ok(state)
+        };
+        self.spans.par_chunks(batch).map(fold).collect()
+    }
+
+    /// The files that some sample can show. With aux trace, that is every executable one.
+    pub fn sampled_files(&self) -> Result<Vec<&MappedFile>> {
+        let visit = |files: &mut FxHashSet<MappedFileId>, sample: &Sample, seen: SampleContext| {
+            let mut note = |address| {
+                let mapping = self.processes.mapping_at(seen.life, address, seen.moment);
+                files.extend(mapping.and_then(Mapping::file));
+            };
+            seen.user_ip.into_iter().for_each(&mut note);
+            sample.each_other_address(|address, _| note(address));
+        };
+        let mut files: Vec<MappedFileId> =
+            self.fold_samples(FxHashSet::default, visit, || ())?.into_iter().flatten().collect();
+        if self.has_aux_trace {
+            let mappings = self.processes.lives.iter().flat_map(|life| life.memory.mappings());
+            files
+                .extend(mappings.filter(|mapping| mapping.is_executable).filter_map(Mapping::file));
+        }
+        files.sort_unstable();
+        files.dedup();
+        let files = files.into_iter().map(|file| &self.processes.files[file]);
+        Ok(files.filter(|file| !is_dump_name(file.name())).collect())
+    }
+
+    /// When `life` began, in seconds of wall-clock time, if that is known.
+    pub fn birth_second(&self, life: &Life) -> Option<i64> {
+        let lead = self.header.wall_clock_lead().filter(|_| self.events.have_times)?;
+        i64::try_from((i128::from(life.born?.time.0) + lead) / 1_000_000_000).ok()
+    }
+}
+
+/// Where and when a sample was taken.
+#[derive(Clone, Copy)]
+pub struct SampleContext {
+    pub life: LifeId,
+    pub tid: Pid,
+    pub moment: Moment,
+    /// The sampled address, if it is in user space.
+    pub user_ip: Option<u64>,
+}

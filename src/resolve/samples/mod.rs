@@ -1,0 +1,266 @@
+//! The pass over every sample: which functions it can show, which mappings perf still needs for
+//! that, and how many samples get a name.
+
+mod cache;
+mod regions;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
+
+use self::cache::{Cache, Cached};
+use self::regions::Regions;
+use crate::api::Result;
+use crate::format::perf_data::Sample;
+use crate::model::{FunctionId, LifeId, MappedFileId, Moment, Pid, SourceId};
+use crate::read::recording::{Recording, SampleContext};
+use crate::resolve::symbols::Symbols;
+use crate::resolve::timeline::{Attribution, Doubt, Resolution, Timeline};
+use crate::util::Progress;
+
+/// A mapping to write just before the first sample that needs it.
+pub struct Patch {
+    /// That sample's.
+    pub before: Moment,
+    pub life: LifeId,
+    /// A thread that is alive then.
+    pub tid: Pid,
+    /// Part or all of the function.
+    pub range: Range<u64>,
+    /// `None` blanks the range out.
+    pub function: Option<FunctionId>,
+}
+
+/// Samples, by their sampled address.
+#[derive(Default)]
+pub struct SampleCounts {
+    pub named: u64,
+    pub with_line: u64,
+    pub in_doubt: FxHashMap<(SourceId, Doubt), u64>,
+    pub unreported: FxHashMap<LifeId, u64>,
+    /// By the file that an earlier injection mapped.
+    pub injected: FxHashMap<MappedFileId, u64>,
+}
+
+pub struct Usage {
+    /// In file order.
+    pub patches: Vec<Patch>,
+    pub counts: SampleCounts,
+    /// False if aux trace has too many mappings for every name under them to be restored.
+    pub is_restored: bool,
+    /// `None` if any function can be shown.
+    seen: Option<IndexVec<FunctionId, AtomicBool>>,
+}
+
+impl Usage {
+    pub fn is_seen(&self, function: FunctionId) -> bool {
+        self.seen.as_ref().is_none_or(|seen| seen[function].load(Relaxed))
+    }
+
+    pub fn new(
+        recording: &Recording,
+        timeline: &Timeline,
+        symbols: &Symbols,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let sources = timeline.sources;
+        let pass = Pass {
+            timeline,
+            symbols,
+            have_times: recording.events.have_times,
+            regions: Regions::new(&sources.functions.raw),
+            seen: sources.functions.iter().map(|_| AtomicBool::new(false)).collect(),
+            lineless: sources.functions.iter().map(|_| OnceLock::new()).collect(),
+        };
+        let lives = &recording.processes.lives;
+        let has_jit = lives.iter().any(|life| life.memory.has_jit_memory || life.is_injected);
+        let mut all = Batch::default();
+        if has_jit || !sources.functions.is_empty() {
+            let done = AtomicU64::new(0);
+            let spans = recording.spans.len() as u64;
+            let span_done =
+                || progress.tell("reading samples", done.fetch_add(1, Relaxed) + 1, spans);
+            let expected = recording.samples.min(2 * sources.functions.len() as u64);
+            for (batch, _) in recording.fold_samples(
+                || (Batch::default(), Cache::new(expected)),
+                |batch, sample, seen| pass.visit(batch, sample, seen),
+                span_done,
+            )? {
+                all.absorb(batch);
+            }
+        }
+        let is_restored = !recording.has_aux_trace || pass.restore_everything(&mut all);
+        let mut patches: Vec<Patch> = all.patches.into_values().collect();
+        patches.sort_unstable_by_key(|patch| {
+            (patch.before.sequence, patch.before.time, patch.life, patch.range.start)
+        });
+        let seen = (!recording.has_aux_trace).then_some(pass.seen);
+        Ok(Self { patches, counts: all.counts, is_restored, seen })
+    }
+}
+
+struct Pass<'run> {
+    timeline: &'run Timeline<'run>,
+    symbols: &'run Symbols<'run>,
+    have_times: bool,
+    regions: Regions,
+    seen: IndexVec<FunctionId, AtomicBool>,
+    /// The offsets in each sampled function that have no line.
+    lineless: IndexVec<FunctionId, OnceLock<Box<[Range<u32>]>>>,
+}
+
+/// A life, a cell's start, and the last record that changed it. One patch serves each.
+type PatchKey = (LifeId, u64, Moment);
+
+#[derive(Default)]
+struct Batch {
+    patches: FxHashMap<PatchKey, Patch>,
+    counts: SampleCounts,
+}
+
+/// How many low bits the addresses that share a slot in the cache differ in.
+const JIT_BLOCK_BITS: u32 = 6;
+const OTHER_BLOCK_BITS: u32 = 16;
+
+impl Pass<'_> {
+    fn visit(&self, (batch, cache): &mut (Batch, Cache), sample: &Sample, seen: SampleContext) {
+        let now = self.tick(seen.moment);
+        let mut find = |batch: &mut Batch, address: u64, block_bits: u32| {
+            let block = address >> block_bits;
+            cache
+                .find(seen.life, block, address, now)
+                .unwrap_or_else(|| self.remember(batch, cache, block, address, &seen))
+        };
+        if let Some(ip) = seen.user_ip {
+            let bits = if self.regions.may_hold(ip) { JIT_BLOCK_BITS } else { OTHER_BLOCK_BITS };
+            let attribution = find(batch, ip, bits);
+            self.count(&mut batch.counts, seen.life, ip, attribution);
+        }
+        if !self.seen.is_empty() {
+            sample.each_other_address(|address, _| {
+                if self.regions.may_hold(address) {
+                    find(batch, address, JIT_BLOCK_BITS);
+                }
+            });
+        }
+    }
+
+    fn tick(&self, moment: Moment) -> u64 {
+        if self.have_times { moment.time.0 } else { moment.sequence }
+    }
+
+    #[inline(never)]
+    fn remember(
+        &self,
+        batch: &mut Batch,
+        cache: &mut Cache,
+        block: u64,
+        address: u64,
+        seen: &SampleContext,
+    ) -> Attribution {
+        let Resolution { attribution, needs_patch, cell, during } =
+            self.settle(batch, address, *seen);
+        // An earlier sample, later in the file, must still move the patch forward.
+        let after = self.tick(if needs_patch { seen.moment } else { during.start });
+        let before = self.tick(during.end);
+        cache.insert(block, Cached { life: seen.life, cell, after, before, attribution });
+        attribution
+    }
+
+    fn settle(&self, batch: &mut Batch, address: u64, seen: SampleContext) -> Resolution {
+        let SampleContext { life, tid, moment, .. } = seen;
+        let found = self.timeline.resolve(life, address, moment);
+        let function = found.attribution.function();
+        if let Some(id) = function
+            && !self.seen[id].load(Relaxed)
+        {
+            self.seen[id].store(true, Relaxed);
+        }
+        if found.needs_patch {
+            let patch = Patch { before: moment, life, tid, range: found.cell.clone(), function };
+            batch.add_patch((life, found.cell.start, found.during.start), patch);
+        }
+        found
+    }
+
+    fn count(&self, counts: &mut SampleCounts, life: LifeId, ip: u64, attribution: Attribution) {
+        let sources = self.timeline.sources;
+        let mut doubt = |id: FunctionId, doubt| {
+            *counts.in_doubt.entry((sources.source_id(id), doubt)).or_default() += 1
+        };
+        match attribution {
+            Attribution::Named(id, doubts) => {
+                doubts.into_iter().for_each(|kind| doubt(id, kind));
+                counts.named += 1;
+                counts.with_line += u64::from(self.has_line(id, ip));
+            }
+            Attribution::Ambiguous(id, kind) => doubt(id, kind),
+            Attribution::Unreported => *counts.unreported.entry(life).or_default() += 1,
+            Attribution::Injected(file) => *counts.injected.entry(file).or_default() += 1,
+            Attribution::NotJit => {}
+        }
+    }
+
+    fn has_line(&self, id: FunctionId, ip: u64) -> bool {
+        let function = &self.timeline.sources.functions[id];
+        let find_gaps = || {
+            let rows = self.symbols.lines(id).rows;
+            let ends = rows.iter().map(|row| row.offset).chain([function.size]);
+            let starts =
+                [(0, None)].into_iter().chain(rows.iter().map(|row| (row.offset, row.line)));
+            let gaps =
+                starts.zip(ends).filter(|&((start, line), end)| line.is_none() && start < end);
+            gaps.map(|((start, _), end)| start..end).collect()
+        };
+        let gaps = self.lineless[id].get_or_init(find_gaps);
+        let offset = (ip - function.start) as u32;
+        let next_gap = gaps.get(gaps.partition_point(|gap| gap.end <= offset));
+        !next_gap.is_some_and(|gap| gap.contains(&offset))
+    }
+
+    /// Aux trace can show any address, so each name is put back right after the mapping that hid it.
+    /// Returns whether that stayed within bounds.
+    fn restore_everything(&self, batch: &mut Batch) -> bool {
+        let mut budget = 1_000_000 + 4 * self.seen.len();
+        for (id, life) in self.timeline.processes.lives.iter_enumerated() {
+            for mapping in life.memory.mappings().iter().filter(|mapping| mapping.is_jit_memory()) {
+                let moment = Moment { sequence: mapping.moment.sequence + 1, ..mapping.moment };
+                let context = SampleContext { life: id, tid: life.pid, moment, user_ip: None };
+                let mut address = mapping.range.start;
+                while address < mapping.range.end {
+                    let Some(left) = budget.checked_sub(1) else { return false };
+                    budget = left;
+                    address = self.settle(batch, address, context).cell.end;
+                }
+            }
+        }
+        true
+    }
+}
+
+impl Batch {
+    fn add_patch(&mut self, key: PatchKey, patch: Patch) {
+        if self.patches.get(&key).is_none_or(|old| patch.before < old.before) {
+            self.patches.insert(key, patch);
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        fn add<Key: Eq + std::hash::Hash>(
+            sums: &mut FxHashMap<Key, u64>,
+            more: FxHashMap<Key, u64>,
+        ) {
+            more.into_iter().for_each(|(key, count)| *sums.entry(key).or_default() += count);
+        }
+        other.patches.into_iter().for_each(|(key, patch)| self.add_patch(key, patch));
+        self.counts.named += other.counts.named;
+        self.counts.with_line += other.counts.with_line;
+        add(&mut self.counts.in_doubt, other.counts.in_doubt);
+        add(&mut self.counts.unreported, other.counts.unreported);
+        add(&mut self.counts.injected, other.counts.injected);
+    }
+}

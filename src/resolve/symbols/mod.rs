@@ -1,0 +1,67 @@
+//! The one door to names and positions. Each is decoded when it is asked for: repaired by the
+//! evidence of its file and the quirks of its runtime, and last of all escaped for perf.
+
+mod bias;
+mod escape;
+mod file_names;
+mod lines;
+mod survey;
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use index_vec::IndexVec;
+use rayon::prelude::*;
+pub use survey::FileSymbols;
+
+use crate::model::{FunctionId, Lines, SourceId};
+use crate::read::jit_file::JitFile;
+use crate::read::sources::Sources;
+
+pub struct Symbols<'run> {
+    pub sources: &'run Sources,
+    pub by_source: IndexVec<SourceId, FileSymbols<'run>>,
+}
+
+impl<'run> Symbols<'run> {
+    pub fn new(sources: &'run Sources, files: &'run IndexVec<SourceId, JitFile>) -> Self {
+        let both = sources.sources.raw.par_iter().zip(&files.raw);
+        let surveyed = both.map(|(source, file)| {
+            FileSymbols::survey(file, sources.functions_of(source), source.runtime)
+        });
+        Self { sources, by_source: IndexVec::from_vec(surveyed.collect()) }
+    }
+
+    pub fn file(&self, id: FunctionId) -> &'run JitFile {
+        self.by_source[self.sources.source_id(id)].file
+    }
+
+    /// Never empty, and free of control characters.
+    pub fn name(&self, id: FunctionId) -> Cow<'run, [u8]> {
+        self.by_source[self.sources.source_id(id)].name(&self.sources.functions[id])
+    }
+
+    /// Whether any of its bytes has a line.
+    pub fn has_lines(&self, id: FunctionId) -> bool {
+        let source = self.sources.source_id(id);
+        self.by_source[source].has_lines
+            [(id - self.sources.sources[source].functions.start).index()]
+    }
+
+    pub fn lines(&self, id: FunctionId) -> Lines {
+        let symbols = &self.by_source[self.sources.source_id(id)];
+        if self.has_lines(id) {
+            symbols.lines(&self.sources.functions[id])
+        } else {
+            Lines::default()
+        }
+    }
+
+    /// A hash of all that perf would show of a function: for a map's entry, just its name.
+    pub fn appearance(&self, id: FunctionId) -> u64 {
+        let function = &self.sources.functions[id];
+        let is_dumped = !self.sources.source_of(id).is_fallback();
+        let code = is_dumped.then(|| (function.range(), self.file(id).code(function)));
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.name(id), code))
+    }
+}

@@ -1,0 +1,22 @@
+//! LuaJIT, which writes only a perf map.
+
+use super::{NamedPosition, Program, Quirk, Runtime, UNKNOWN, position};
+
+pub const RUNTIME: Runtime = Runtime {
+    owns_name: Some(|name| trace_start(name).is_some()),
+    programs: &[Program {
+        binaries: &["luajit", "libluajit"],
+        switch: "build LuaJIT with -DLUAJIT_USE_PERFTOOLS and run it under `jitinject capture`",
+    }],
+    position_in_name: trace_start,
+    quirks: &[Quirk::LinesInNames],
+    ..UNKNOWN
+};
+
+/// `perftools_addtrace` names a trace after where it starts, as in `TRACE_3::hot.lua:4`.
+pub fn trace_start(name: &[u8]) -> Option<NamedPosition<'_>> {
+    let numbered = name.strip_prefix(b"TRACE_")?;
+    let digits = numbered.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let (file, line) = position::split_number(numbered[digits..].strip_prefix(b"::")?)?;
+    Some(NamedPosition { file, line, column: None })
+}

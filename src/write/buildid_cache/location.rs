@@ -1,0 +1,55 @@
+//! Finds perf's own cache, by its variables and configuration files.
+
+use std::env;
+use std::path::PathBuf;
+
+use crate::os::Mapped;
+
+/// The cache that perf itself uses for this user.
+pub fn perfs_own() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let home = variable("HOME");
+    let configurations = match variable("PERF_CONFIG") {
+        Some(only) => vec![only],
+        None => home
+            .iter()
+            .map(|home| home.join(".perfconfig"))
+            .chain(["/etc/perfconfig".into()])
+            .collect(),
+    };
+    let configured =
+        |path: &PathBuf| configured_folder(&String::from_utf8_lossy(&Mapped::open(path).ok()?));
+    variable("PERF_BUILDID_DIR")
+        .or_else(|| configurations.iter().find_map(configured))
+        .or_else(|| Some(home?.join(".debug")))
+}
+
+/// The last `dir` in the `[buildid]` sections of a perf configuration file.
+fn configured_folder(configuration: &str) -> Option<PathBuf> {
+    let mut is_in_section = false;
+    let mut found = None;
+    for line in configuration.lines() {
+        let line = line.split(['#', ';']).next().unwrap_or_default().trim();
+        if line.starts_with('[') {
+            is_in_section = line.eq_ignore_ascii_case("[buildid]");
+        } else if let Some((key, value)) = line.split_once('=')
+            && is_in_section
+            && key.trim().eq_ignore_ascii_case("dir")
+        {
+            found = Some(value.trim().trim_matches('"'));
+        }
+    }
+    found.filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_buildid_section_names_the_cache() {
+        let text = "[buildid]\n# dir = /old\n\tdir = \"/my cache\" ; note\n[other]\ndir = /no\n";
+        assert_eq!(configured_folder(text), Some("/my cache".into()));
+        assert_eq!(configured_folder("[other]\ndir = /no\n"), None);
+    }
+}

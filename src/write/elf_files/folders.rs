@@ -1,0 +1,122 @@
+//! Where ELF files go, what they are called, and how the recording spells their paths.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io, path};
+
+use rustc_hash::FxHashMap;
+
+use super::BuildId;
+use crate::api::setting::ELF_DIR;
+use crate::api::{Error, ErrorKind, Options, Result};
+use crate::format::perf_data::side_band::PATH_MAX;
+use crate::model::{Pid, SourceId};
+use crate::os::{file_id, folder_of, id_at};
+use crate::read::recording::Input;
+use crate::resolve::symbols::Symbols;
+use crate::write::elf::Layout;
+use crate::write::plan::{Plan, PlannedFile};
+
+pub const PREFIX: &str = "jitted-";
+const LONGEST_NAME: usize = "jitted-4294967295-pack-0123456789abcdef.so".len();
+
+pub fn push_name(out: &mut Vec<u8>, pid: Pid, file: &PlannedFile, build_id: &BuildId) {
+    // Writing to a vector cannot fail.
+    let _ = match file.number {
+        Some(number) => write!(out, "{PREFIX}{pid}-{number}.so"),
+        None => write!(out, "{PREFIX}{pid}-pack-{}.so", hex::encode(&build_id[..8])),
+    };
+}
+
+/// A folder that gets ELF files.
+pub struct ElfFolder {
+    pub number: usize,
+    /// Absolute.
+    pub path: PathBuf,
+}
+
+impl ElfFolder {
+    /// Appends the start of a recorded path, up to the file's name.
+    pub fn push_recorded(&self, out: &mut Vec<u8>, layout: Layout) {
+        // perf's `map__new` takes the first for text maps and rewrites the others for Android. For
+        // /tmp/jitted-*, its `__report_module` tells libdw that the file is laid out as its own are.
+        const SPECIAL: [&[u8]; 3] = [b"/tmp/perf-", b"/data/app-lib/", b"/system/lib/"];
+        let start = out.len();
+        out.extend_from_slice(self.path.as_os_str().as_bytes());
+        if !out.ends_with(b"/") {
+            out.push(b'/');
+        }
+        let folder = &out[start..];
+        if SPECIAL.iter().any(|special| folder.starts_with(special))
+            || (layout == Layout::Anchored
+                && (folder == b"/tmp/" || folder.starts_with(b"/tmp/jitted-")))
+        {
+            out.splice(start..start, *b"/.");
+        }
+    }
+}
+
+pub struct ElfFolders {
+    folders: Vec<ElfFolder>,
+    /// Only of the sources that a file is made from.
+    by_source: FxHashMap<SourceId, usize>,
+}
+
+impl ElfFolders {
+    pub fn new(plan: &Plan, symbols: &Symbols, input: &Input, options: &Options) -> Result<Self> {
+        let needed: BTreeSet<_> = plan
+            .files
+            .iter()
+            .map(|file| symbols.sources.source_id(plan.members(file)[0]))
+            .collect();
+        let mut all = Self { folders: Vec::new(), by_source: FxHashMap::default() };
+        let mut known = HashMap::new();
+        for source in needed {
+            let path = symbols.by_source[source].file.path();
+            let folder = match &options.elf_dir {
+                Some(folder) => folder,
+                // A path through /proc/PID/root lasts only as long as the process.
+                None if path.starts_with("/proc") => input.folder(),
+                None => folder_of(path),
+            };
+            let number = *known.entry(folder).or_insert(all.folders.len());
+            if number == all.folders.len() {
+                all.folders.push(prepare(folder, number)?);
+            }
+            all.by_source.insert(source, number);
+        }
+        Ok(all)
+    }
+
+    pub fn of(&self, source: SourceId) -> &ElfFolder {
+        &self.folders[self.by_source[&source]]
+    }
+}
+
+fn prepare(folder: &Path, number: usize) -> Result<ElfFolder> {
+    let path = resolve(folder).map_err(|error| Error::writing(folder, error, ELF_DIR))?;
+    if "/.".len() + path.as_os_str().len() + "/".len() + LONGEST_NAME >= PATH_MAX {
+        let cause = format!("is too long a path: a recording has room for {PATH_MAX} bytes");
+        let advice = format!("choose a folder with a shorter path with {ELF_DIR}");
+        return Err(Error::new(ErrorKind::OverLimit, &path, &cause, &advice));
+    }
+    Ok(ElfFolder { number, path })
+}
+
+/// Makes `folder` if need be, and finds its canonical path.
+fn resolve(folder: &Path) -> io::Result<PathBuf> {
+    let metadata = fs::metadata(folder).or_else(|_| {
+        fs::create_dir_all(folder)?;
+        fs::metadata(folder)
+    })?;
+    if !metadata.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    // The links in /proc can lead into another mount namespace, where their text means nothing.
+    let id = file_id(&metadata);
+    let is_same = |path: &PathBuf| id_at(path) == Some(id);
+    let canonical = fs::canonicalize(folder).ok().filter(is_same);
+    canonical.map_or_else(|| path::absolute(folder), Ok)
+}

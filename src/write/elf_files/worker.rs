@@ -1,0 +1,104 @@
+//! One thread's share of the writing.
+
+use std::ffi::OsStr;
+use std::io;
+use std::io::{BufWriter, Write};
+use std::os::unix::ffi::OsStrExt;
+
+use super::{BuildId, Job, folders};
+use crate::api::setting::ELF_DIR;
+use crate::api::{Error, Result};
+use crate::model::FunctionId;
+use crate::os::{Access, Folder, Mapped, Staged};
+use crate::write::elf::{Image, Member, Window};
+use crate::write::plan::PlannedFile;
+
+pub struct Worker<'a> {
+    job: &'a Job<'a>,
+    /// The folder that was last written to, and its number.
+    folder: Option<(usize, Folder)>,
+    /// Whether the last name was taken. Only then is it worth looking for an identical file.
+    expects_old_file: bool,
+    name: Vec<u8>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(job: &'a Job<'a>) -> Self {
+        Self { job, folder: None, expects_old_file: false, name: Vec::new() }
+    }
+
+    pub fn write(&mut self, file: &PlannedFile, build_id: &mut BuildId) -> Result<Option<Window>> {
+        let Job { plan, symbols, folders, .. } = self.job;
+        let ids = plan.members(file);
+        let source = symbols.sources.source_id(ids[0]);
+        let jit_file = symbols.file(ids[0]);
+        let elf_folder = folders.of(source);
+        let members: Vec<Member> = ids.iter().map(|id| self.member(*id)).collect();
+        let image = Image::build(jit_file.target, file.layout, &members)
+            .map_err(|error| Error::writing(&elf_folder.path, error, ELF_DIR))?;
+        *build_id = image.build_id;
+
+        self.name.clear();
+        folders::push_name(&mut self.name, symbols.sources.sources[source].pid, file, build_id);
+        let name = OsStr::from_bytes(&self.name);
+        if let Some(kept) = &self.job.kept {
+            kept.check(&elf_folder.path.join(name), ELF_DIR)?;
+        }
+        let folder = match self.folder.take() {
+            Some((number, folder)) if number == elf_folder.number => folder,
+            _ => Folder::open(&elf_folder.path)
+                .map_err(|e| Error::writing(&elf_folder.path, e, ELF_DIR))?,
+        };
+        let access = jit_file.bytes.access();
+        let is_there = self.expects_old_file
+            && image.as_bytes().is_some_and(|bytes| folder.holds(name, bytes, access));
+        if !is_there {
+            let failed = |error| Error::writing(&elf_folder.path.join(name), error, ELF_DIR);
+            let staged = stage(&image, &folder, access).map_err(failed)?;
+            self.check_sources(ids)?;
+            self.expects_old_file = staged.publish(&folder, name).map_err(failed)?;
+        }
+        self.folder = Some((elf_folder.number, folder));
+        if let Some(cache) = &self.job.cache {
+            cache.enter(&elf_folder.path.join(name), build_id, access)?;
+        }
+        Ok(image.window)
+    }
+
+    /// A source that was cut reads as zeros, and an older output may map the name being replaced.
+    fn check_sources(&self, ids: &[FunctionId]) -> Result<()> {
+        let symbols = self.job.symbols;
+        let runs =
+            ids.chunk_by(|a, b| symbols.sources.source_id(*a) == symbols.sources.source_id(*b));
+        let files = runs.map(|run| &symbols.file(run[0]).bytes);
+        files.filter(|file| !file.is_intact()).try_for_each(Mapped::check_unchanged)
+    }
+
+    fn member(&self, id: FunctionId) -> Member<'a> {
+        let symbols = self.job.symbols;
+        let function = &symbols.sources.functions[id];
+        let file = symbols.file(id);
+        Member {
+            offset: self.job.plan.slots[id].map_or(0, |slot| slot.offset.into()),
+            address: function.start,
+            size: function.size,
+            name: symbols.name(id),
+            code: file.code(function),
+            is_thumb: function.is_thumb,
+            lines: symbols.lines(id),
+            unwind_entries: file.unwind_entries(function),
+        }
+    }
+}
+
+fn stage(image: &Image, folder: &Folder, access: Access) -> io::Result<Staged> {
+    let mut staged = folder.stage(access)?;
+    if let Some(bytes) = image.as_bytes() {
+        staged.file.write_all(bytes)?;
+    } else {
+        let mut out = BufWriter::with_capacity(256 << 10, &mut staged.file);
+        image.write_to(&mut out)?;
+        out.flush()?;
+    }
+    Ok(staged)
+}

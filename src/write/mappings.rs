@@ -1,0 +1,167 @@
+//! Turns placements and patches into the mappings that are added to the recording.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
+use crate::api::Result;
+use crate::format::perf_data::side_band::Mapping;
+use crate::model::{ElfId, FunctionId, LifeId, Moment, Pid, Time};
+use crate::resolve::samples::{Patch, Usage};
+use crate::resolve::timeline::{Placement, Timeline};
+use crate::write::elf::Window;
+use crate::write::elf_files::Stored;
+use crate::write::plan::Plan;
+
+pub struct NewMapping<'a> {
+    pub time: Time,
+    pub mapping: Mapping<'a>,
+}
+
+/// Two queues of new mappings: one that is due by time, and one by sequence in the recording.
+pub struct Mappings<'a> {
+    timeline: &'a Timeline<'a>,
+    plan: &'a Plan,
+    stored: &'a Stored<'a>,
+    /// Both queues always start with an entry that is to be written.
+    placements: &'a [Placement],
+    patches: &'a [Patch],
+    /// The files whose window a process has been given.
+    windows: FxHashSet<(LifeId, ElfId)>,
+    /// The file whose path is in `path`.
+    file: Option<ElfId>,
+    path: Vec<u8>,
+}
+
+/// What a placement and a patch have in common.
+struct Area {
+    time: Time,
+    life: LifeId,
+    /// The thread to credit, if not the main one.
+    tid: Option<Pid>,
+    range: Range<u64>,
+    function: Option<FunctionId>,
+    /// Whatever wiped the function may have wiped its window too.
+    renews_window: bool,
+}
+
+impl<'a> Mappings<'a> {
+    pub fn new(
+        timeline: &'a Timeline,
+        usage: &'a Usage,
+        plan: &'a Plan,
+        stored: &'a Stored,
+    ) -> Self {
+        let mut mappings = Self {
+            timeline,
+            plan,
+            stored,
+            placements: &timeline.placements.raw,
+            patches: &usage.patches,
+            windows: FxHashSet::default(),
+            file: None,
+            path: Vec::new(),
+        };
+        mappings.skip_unwritten();
+        mappings
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.placements.is_empty() && self.patches.is_empty()
+    }
+
+    pub fn next_time(&self) -> Option<Time> {
+        self.placements.first().map(|placement| placement.time)
+    }
+
+    pub fn next_sequence(&self) -> Option<u64> {
+        self.patches.first().map(|patch| patch.before.sequence)
+    }
+
+    /// Takes the placements up to and including `time`.
+    pub fn take_until_time(
+        &mut self,
+        time: Time,
+        mut emit: impl FnMut(NewMapping) -> Result<()>,
+    ) -> Result<()> {
+        while let [next, rest @ ..] = self.placements
+            && next.time <= time
+        {
+            self.placements = rest;
+            self.skip_unwritten();
+            let Placement { time, life, .. } = *next;
+            let function = next.function();
+            self.map(
+                Area { time, life, tid: None, range: next.range(), function, renews_window: false },
+                &mut emit,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Takes the patches that must come before the record at `sequence`.
+    pub fn take_until_sequence(
+        &mut self,
+        sequence: u64,
+        mut emit: impl FnMut(NewMapping) -> Result<()>,
+    ) -> Result<()> {
+        while let [next, rest @ ..] = self.patches
+            && next.before.sequence <= sequence
+        {
+            self.patches = rest;
+            self.skip_unwritten();
+            let Patch { before: Moment { time, .. }, life, tid, function, .. } = *next;
+            let range = next.range.clone();
+            self.map(
+                Area { time, life, tid: Some(tid), range, function, renews_window: true },
+                &mut emit,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn skip_unwritten(&mut self) {
+        let plan = self.plan;
+        let is_unwritten = |id: Option<FunctionId>| id.is_some_and(|id| plan.slots[id].is_none());
+        while self.placements.first().is_some_and(|next| is_unwritten(next.function())) {
+            self.placements = &self.placements[1..];
+        }
+        while self.patches.first().is_some_and(|next| is_unwritten(next.function)) {
+            self.patches = &self.patches[1..];
+        }
+    }
+
+    fn map(&mut self, area: Area, emit: &mut impl FnMut(NewMapping) -> Result<()>) -> Result<()> {
+        let Area { time, life, range: Range { start, end }, .. } = area;
+        let pid = self.timeline.processes.lives[life].pid;
+        let blank = Mapping {
+            pid: pid.0,
+            tid: area.tid.unwrap_or(pid).0,
+            start,
+            len: end - start,
+            offset: 0,
+            path: b"//anon",
+            build_id: None,
+            is_executable: false,
+            is_huge: false,
+        };
+        let Some((id, slot)) = area.function.and_then(|id| Some((id, self.plan.slots[id]?))) else {
+            return emit(NewMapping { time, mapping: blank });
+        };
+        if self.file.replace(slot.file) != Some(slot.file) {
+            self.stored.recorded_path(self.plan, slot.file, &mut self.path);
+        }
+        let of_file = Mapping {
+            path: &self.path,
+            build_id: Some(&self.stored.build_ids[slot.file]),
+            ..blank
+        };
+        if let Some(&Window { address: start, len, offset }) = self.stored.windows.get(&slot.file)
+            && (self.windows.insert((life, slot.file)) || area.renews_window)
+        {
+            emit(NewMapping { time, mapping: Mapping { start, len, offset, ..of_file } })?;
+        }
+        let offset = u64::from(slot.offset) + (start - self.timeline.sources.functions[id].start);
+        emit(NewMapping { time, mapping: Mapping { offset, is_executable: true, ..of_file } })
+    }
+}

@@ -1,0 +1,8 @@
+//! Plans and writes the ELF files, and the recording that maps them.
+
+pub mod buildid_cache;
+pub mod elf;
+pub mod elf_files;
+pub mod mappings;
+pub mod plan;
+pub mod recording;

@@ -1,0 +1,199 @@
+//! Decides which ELF files there will be, and where in them each function lies.
+
+mod anchored_packs;
+mod choice;
+mod numbers;
+mod packs;
+
+use std::ops::Range;
+
+use choice::{Choice, Storage};
+use index_vec::IndexVec;
+use numbers::Numbers;
+
+use crate::api::Options;
+use crate::model::{ElfId, FunctionId, SourceId};
+use crate::read::recording::Processes;
+use crate::read::sources::Sources;
+use crate::write::elf;
+use crate::write::elf::Layout;
+
+/// All that a plan rests on.
+pub struct Request<'run> {
+    pub processes: &'run Processes,
+    pub sources: &'run Sources,
+    pub options: &'run Options,
+    pub layout: Layout,
+    /// Equal for sources that may share a file.
+    pub groups: IndexVec<SourceId, usize>,
+    pub is_seen: &'run dyn Fn(FunctionId) -> bool,
+    pub has_lines: &'run dyn Fn(FunctionId) -> bool,
+    /// What a further copy of a function costs, and how much all copies may, in bytes.
+    pub copy_size: &'run dyn Fn(FunctionId) -> u64,
+    pub copy_budget: u64,
+}
+
+/// Equal for functions that may share a file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Group {
+    sources: u32,
+    has_code: bool,
+    /// perf's `__get_srcline` gives up on a whole file after 124 failed lookups in a row.
+    has_lines: bool,
+}
+
+impl Request<'_> {
+    fn group(&self, id: FunctionId) -> Group {
+        let sources = self.groups[self.sources.source_id(id)] as u32;
+        Group {
+            sources,
+            has_code: self.sources.functions[id].has_code,
+            has_lines: (self.has_lines)(id),
+        }
+    }
+
+    /// Roughly how many bytes of its source describe a function, found without reading them.
+    fn weight(&self, id: FunctionId) -> u32 {
+        let functions = &self.sources.functions;
+        let function = &functions[id];
+        let code = if function.has_code { function.size } else { 0 };
+        let mut lines = 0;
+        if (self.has_lines)(id) {
+            // A line record nearly always lies between its load and the load before.
+            let is_first = id == self.sources.source_of(id).functions.start;
+            let previous = if is_first { 0 } else { functions[id - 1].name_at };
+            let earliest = function.lines_at.map_or(previous, |at| at.get().max(previous));
+            lines = u32::try_from(function.name_at.saturating_sub(earliest)).unwrap_or(u32::MAX);
+        }
+        code.saturating_add(function.name_len).saturating_add(lines)
+    }
+}
+
+pub struct Plan {
+    pub files: IndexVec<ElfId, PlannedFile>,
+    /// The functions of all files, file by file.
+    members: Vec<FunctionId>,
+    /// `None` for a function that is not written.
+    pub slots: IndexVec<FunctionId, Option<Slot>>,
+    /// Sampled moves that were refused a copy of their own, so that stacks may end at them.
+    pub moves_without_unwinding: u64,
+}
+
+/// One ELF. Its members are all of one group.
+pub struct PlannedFile {
+    members: Range<u32>,
+    pub layout: Layout,
+    /// The N of `jitted-PID-N.so`, or `None` for a pack, which is named after its contents.
+    pub number: Option<u64>,
+    /// Roughly how many bytes of input go into it.
+    pub weight: u32,
+}
+
+/// Where a function's first byte lies.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub file: ElfId,
+    pub offset: u32,
+}
+
+impl Plan {
+    pub fn new(request: &Request) -> Self {
+        let choice = Choice::new(request);
+        let mut plan = Self {
+            files: IndexVec::new(),
+            members: Vec::new(),
+            slots: vec![None; request.sources.functions.len()].into(),
+            moves_without_unwinding: choice.moves_without_unwinding,
+        };
+        let mut singles = anchored_packs::add(&mut plan, request, &choice);
+        packs::add(&mut plan, request, &choice);
+        singles.extend(choice.with_storage(Storage::Single));
+        plan.add_singles(request, &singles);
+        for (id, carrier) in choice.sharers() {
+            plan.slots[id] = plan.slots[carrier];
+        }
+        plan
+    }
+
+    /// Never empty.
+    pub fn members(&self, file: &PlannedFile) -> &[FunctionId] {
+        &self.members[file.members.start as usize..file.members.end as usize]
+    }
+
+    fn add_singles(&mut self, request: &Request, singles: &[FunctionId]) {
+        if singles.is_empty() {
+            return;
+        }
+        let numbers = Numbers::new(request.sources, request.layout == Layout::Anchored);
+        self.files.raw.reserve_exact(singles.len());
+        for &id in singles {
+            let function = &request.sources.functions[id];
+            let offset = match request.layout {
+                Layout::Plain => elf::first_offset(function.has_code),
+                Layout::Anchored => 0,
+            };
+            self.start_file(request.layout, Some(numbers.of(id, function)));
+            self.add_member(id, offset, request.weight(id));
+        }
+    }
+
+    fn start_file(&mut self, layout: Layout, number: Option<u64>) {
+        let end = self.members.len() as u32;
+        self.files.push(PlannedFile { members: end..end, layout, number, weight: 0 });
+    }
+
+    /// Adds to the file that was started last. Every kind of file keeps `offset` under 4 GiB.
+    fn add_member(&mut self, id: FunctionId, offset: u64, weight: u32) {
+        let file = self.files.last_idx();
+        self.files[file].members.end += 1;
+        self.files[file].weight = self.files[file].weight.saturating_add(weight);
+        self.members.push(id);
+        self.slots[id] = Some(Slot { file, offset: offset as u32 });
+    }
+
+    /// Whether the file that was started last stays within its bounds with one more member.
+    fn has_room(&self, most_members: usize, weight: u32) -> bool {
+        self.files.last().is_some_and(|file| {
+            file.members.len() < most_members
+                && file.weight.saturating_add(weight) <= packs::MOST_WEIGHT
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::read::examples;
+
+    /// The members of each file, for four functions of which the last is not sampled.
+    fn files(layout: Layout, options: Options) -> Vec<Vec<usize>> {
+        let processes = &examples::parent_and_child(50);
+        let loads = [(1, 0..16), (2, 16..32), (3, 1 << 30..(1 << 30) + 16), (4, 32..48)];
+        let plan = Plan::new(&Request {
+            processes,
+            sources: &examples::dump(processes, &loads),
+            options: &options,
+            layout,
+            groups: vec![0].into(),
+            is_seen: &|id| id != 3,
+            has_lines: &|_| false,
+            copy_size: &|_| 0,
+            copy_budget: 0,
+        });
+        let members = |file| plan.members(file).iter().map(|id| id.index()).collect();
+        plan.files.iter().map(members).collect()
+    }
+
+    #[test]
+    fn only_sampled_functions_get_files_on_request() {
+        let options = Options { only_sampled: true, ..Options::new("") };
+        assert_eq!(files(Layout::Plain, options), [[0], [1], [2]]);
+    }
+
+    #[test]
+    fn only_unwinding_keeps_far_functions_apart() {
+        let options = Options { pack: true, ..Options::new("") };
+        assert_eq!(files(Layout::Plain, options.clone()), [[0, 1, 2, 3]]);
+        assert_eq!(files(Layout::Anchored, options), [vec![0, 1], vec![2], vec![3]]);
+    }
+}
