@@ -43,6 +43,7 @@ pub struct Code {
     pub is_advisory: bool,
 }
 
+#[allow(dead_code)]
 impl Code {
     pub const NO_JIT_CODE: Self = Self::loss("no-jit-code");
     pub const NO_SOURCE: Self = Self::loss("no-source");
@@ -72,6 +73,15 @@ impl Code {
     pub const FEATURE_DROPPED: Self = Self::advisory("feature-dropped");
     pub const UNKNOWN_RECORDS: Self = Self::advisory("unknown-records");
     pub const NOT_INJECTED: Self = Self::advisory("not-injected");
+    pub const SOURCE_MAP_LOST: Self = Self::loss("source-map-lost");
+    pub const UNWIND_REUSED: Self = Self::advisory("unwind-reused");
+    pub const CAPTURE_LATE: Self = Self::advisory("capture-late");
+    pub const INHERITANCE_UNKNOWN: Self = Self::advisory("inheritance-unknown");
+    pub const STREAM_IGNORED: Self = Self::advisory("stream-ignored");
+    pub const ELF_REPLACED: Self = Self::advisory("elf-replaced");
+    pub const BUNDLE_REPLACED: Self = Self::advisory("bundle-replaced");
+    pub const INTERPRETED_CODE: Self = Self::advisory("interpreted-code");
+    pub const RECORD_LIMITED: Self = Self::advisory("record-limited");
 
     const fn loss(name: &'static str) -> Self {
         Self { name, is_advisory: false }

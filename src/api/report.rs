@@ -41,6 +41,8 @@ pub struct Samples {
     pub jit_named: u64,
     /// Those of the named ones that also have a file and line.
     pub jit_with_line: u64,
+    /// Those of the named ones that have only their function's first line, which is all that is known.
+    pub jit_with_first_line: u64,
     /// Those in executable anonymous memory that have no name.
     pub jit_unnamed: u64,
     /// Why those have none.

@@ -102,6 +102,9 @@ pub struct Inject {
     /// Write a few ELF files per process instead of one per function
     #[arg(long)]
     pub pack: bool,
+    /// Show JavaScript by the files, lines and names that its source maps give
+    #[arg(long)]
+    pub source_maps: bool,
     /// Also enter the ELF files in this build-id cache
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub buildid_dir: Option<PathBuf>,

@@ -55,6 +55,7 @@ fn options_of(arguments: args::Inject) -> anyhow::Result<Options> {
         buildid_dir: arguments.buildid_dir.or(perfs_own),
         only_sampled: arguments.only_sampled,
         pack: arguments.pack,
+        source_maps: arguments.source_maps,
         force: arguments.search.force,
         input: arguments.input,
     })

@@ -32,7 +32,8 @@ pub fn verdict(report: &Report, options: &Options, output: &Path) -> Vec<String>
 }
 
 fn samples(samples: &Samples) -> Vec<String> {
-    let Samples { total, jit_named, jit_with_line, jit_unnamed, ref unnamed } = *samples;
+    let Samples { total, jit_named, jit_with_line, jit_with_first_line, jit_unnamed, ref unnamed } =
+        *samples;
     let all = counted(total, "sample");
     let in_jit = jit_named + jit_unnamed;
     if in_jit == 0 {
@@ -41,6 +42,9 @@ fn samples(samples: &Samples) -> Vec<String> {
     let mut lines = vec![format!(
         "Of {all}, {in_jit} fell in JIT code: {jit_named} got a name, {jit_with_line} also a line."
     )];
+    if jit_with_first_line > 0 {
+        lines.push(format!("  {jit_with_first_line} got only their function's first line: the runtime tells no more."));
+    }
     lines.extend(unnamed.causes().map(|(count, cause)| format!("  {count} got none: {cause}.")));
     lines
 }

@@ -5,7 +5,6 @@ mod cache;
 mod regions;
 
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -18,7 +17,7 @@ use crate::api::Result;
 use crate::format::perf_data::Sample;
 use crate::model::{FunctionId, LifeId, MappedFileId, Moment, Pid, SourceId};
 use crate::read::recording::{Recording, SampleContext};
-use crate::resolve::symbols::Symbols;
+use crate::resolve::symbols::{Coverage, LineCoverage, Symbols};
 use crate::resolve::timeline::{Attribution, Doubt, Resolution, Timeline};
 use crate::util::Progress;
 
@@ -40,6 +39,7 @@ pub struct Patch {
 pub struct SampleCounts {
     pub named: u64,
     pub with_line: u64,
+    pub with_first_line: u64,
     pub in_doubt: FxHashMap<(SourceId, Doubt), u64>,
     pub unreported: FxHashMap<LifeId, u64>,
     /// By the file that an earlier injection mapped.
@@ -70,11 +70,10 @@ impl Usage {
         let sources = timeline.sources;
         let pass = Pass {
             timeline,
-            symbols,
             have_times: recording.events.have_times,
             regions: Regions::new(&sources.functions.raw),
             seen: sources.functions.iter().map(|_| AtomicBool::new(false)).collect(),
-            lineless: sources.functions.iter().map(|_| OnceLock::new()).collect(),
+            lines: LineCoverage::new(symbols),
         };
         let lives = &recording.processes.lives;
         let has_jit = lives.iter().any(|life| life.memory.has_jit_memory || life.is_injected);
@@ -105,12 +104,11 @@ impl Usage {
 
 struct Pass<'run> {
     timeline: &'run Timeline<'run>,
-    symbols: &'run Symbols<'run>,
+
     have_times: bool,
     regions: Regions,
     seen: IndexVec<FunctionId, AtomicBool>,
-    /// The offsets in each sampled function that have no line.
-    lineless: IndexVec<FunctionId, OnceLock<Box<[Range<u32>]>>>,
+    lines: LineCoverage<'run>,
 }
 
 /// A life, a cell's start, and the last record that changed it. One patch serves each.
@@ -196,30 +194,17 @@ impl Pass<'_> {
             Attribution::Named(id, doubts) => {
                 doubts.into_iter().for_each(|kind| doubt(id, kind));
                 counts.named += 1;
-                counts.with_line += u64::from(self.has_line(id, ip));
+                match self.lines.coverage(id, ip) {
+                    Coverage::Line => counts.with_line += 1,
+                    Coverage::FirstLine => counts.with_first_line += 1,
+                    Coverage::None => {}
+                }
             }
             Attribution::Ambiguous(id, kind) => doubt(id, kind),
             Attribution::Unreported => *counts.unreported.entry(life).or_default() += 1,
             Attribution::Injected(file) => *counts.injected.entry(file).or_default() += 1,
             Attribution::NotJit => {}
         }
-    }
-
-    fn has_line(&self, id: FunctionId, ip: u64) -> bool {
-        let function = &self.timeline.sources.functions[id];
-        let find_gaps = || {
-            let rows = self.symbols.lines(id).rows;
-            let ends = rows.iter().map(|row| row.offset).chain([function.size]);
-            let starts =
-                [(0, None)].into_iter().chain(rows.iter().map(|row| (row.offset, row.line)));
-            let gaps =
-                starts.zip(ends).filter(|&((start, line), end)| line.is_none() && start < end);
-            gaps.map(|((start, _), end)| start..end).collect()
-        };
-        let gaps = self.lineless[id].get_or_init(find_gaps);
-        let offset = (ip - function.start) as u32;
-        let next_gap = gaps.get(gaps.partition_point(|gap| gap.end <= offset));
-        !next_gap.is_some_and(|gap| gap.contains(&offset))
     }
 
     /// Aux trace can show any address, so each name is put back right after the mapping that hid it.
@@ -259,6 +244,7 @@ impl Batch {
         other.patches.into_iter().for_each(|(key, patch)| self.add_patch(key, patch));
         self.counts.named += other.counts.named;
         self.counts.with_line += other.counts.with_line;
+        self.counts.with_first_line += other.counts.with_first_line;
         add(&mut self.counts.in_doubt, other.counts.in_doubt);
         add(&mut self.counts.unreported, other.counts.unreported);
         add(&mut self.counts.injected, other.counts.injected);

@@ -28,7 +28,7 @@ impl FileSymbols<'_> {
             return Lines::default();
         };
         rows.drain(..first);
-        Lines { files: files.into_iter().map(Cow::into_owned).collect(), rows }
+        Lines { files: files.into_iter().map(Cow::into_owned).collect(), rows, inlined: Vec::new() }
     }
 
     /// Replaces `rows` with the function's, sorted and one to an address, and gives their files.
@@ -67,6 +67,7 @@ impl FileSymbols<'_> {
                     file,
                     line,
                     column: line.and(NonZeroU32::new(row.column)),
+                    inlined: None,
                 });
             }
         });
@@ -94,7 +95,7 @@ impl FileSymbols<'_> {
             .filter(|named| named.file.len() <= limits::FILE_NAME_BYTES)?;
         let line = NonZeroU32::new(named.line)?;
         let path = escape::path(file_names::from_url(named.file, |_| ()), |_| ())?;
-        rows.push(Row { offset: 0, file: Some(0), line: Some(line), column: None });
+        rows.push(Row { offset: 0, file: Some(0), line: Some(line), column: None, inlined: None });
         Some(path)
     }
 }

@@ -2,6 +2,7 @@
 //! evidence of its file and the quirks of its runtime, and last of all escaped for perf.
 
 mod bias;
+mod coverage;
 mod escape;
 mod file_names;
 mod lines;
@@ -10,10 +11,12 @@ mod survey;
 use std::borrow::Cow;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+pub use coverage::{Coverage, LineCoverage};
 use index_vec::IndexVec;
 use rayon::prelude::*;
 pub use survey::FileSymbols;
 
+use crate::api::{Options, Warning};
 use crate::model::{FunctionId, Lines, SourceId};
 use crate::read::jit_file::JitFile;
 use crate::read::sources::Sources;
@@ -24,12 +27,21 @@ pub struct Symbols<'run> {
 }
 
 impl<'run> Symbols<'run> {
-    pub fn new(sources: &'run Sources, files: &'run IndexVec<SourceId, JitFile>) -> Self {
+    pub fn new(
+        sources: &'run Sources,
+        files: &'run IndexVec<SourceId, JitFile>,
+        _options: &Options,
+    ) -> Self {
         let both = sources.sources.raw.par_iter().zip(&files.raw);
         let surveyed = both.map(|(source, file)| {
             FileSymbols::survey(file, sources.functions_of(source), source.runtime)
         });
         Self { sources, by_source: IndexVec::from_vec(surveyed.collect()) }
+    }
+
+    /// What is lost besides the faults of each file. Ask once all else has been asked.
+    pub fn warnings(&self) -> Vec<Warning> {
+        Vec::new()
     }
 
     pub fn file(&self, id: FunctionId) -> &'run JitFile {

@@ -118,6 +118,7 @@ fn line_program(
             file: only_file,
             line: None,
             column: None,
+            inlined: None,
         });
 
         program.begin_sequence(Some(Address::Constant(base + offset)));

@@ -1,0 +1,137 @@
+//! Draws the report from what the phases found.
+
+mod doubts;
+mod earlier;
+mod unreported;
+
+use std::path::Path;
+
+use super::analysis::Analysis;
+use crate::api::{Code, Options, Repair, Report, Samples, SourceReport, Warning};
+use crate::os::Access;
+use crate::read::clock::Precision;
+use crate::read::recording::Recording;
+use crate::read::sources::{Discovery, Source, Sources};
+use crate::resolve::symbols::FileSymbols;
+use crate::util::counted;
+
+pub struct Verdict {
+    pub report: Report,
+    /// Decisions that cost nothing.
+    pub notes: Vec<String>,
+    /// The recording's permissions, which bound those of a saved report.
+    pub access: Access,
+}
+
+pub fn of(analysis: &Analysis, options: &Options) -> Verdict {
+    let Analysis { recording, discovery, symbols, usage, plan, .. } = analysis;
+    let Discovery { sources, log, .. } = discovery;
+    let counts = &usage.counts;
+    let used = sources
+        .functions
+        .iter()
+        .zip(&sources.is_used)
+        .filter(|(function, is_used)| function.is_load() && **is_used);
+    let described = sources.sources.iter().zip(&symbols.by_source);
+    let report = Report {
+        functions: used.count() as u64,
+        elf_files: plan.files.len() as u64,
+        samples: Samples {
+            total: recording.samples,
+            jit_named: counts.named,
+            jit_with_line: counts.with_line,
+            jit_with_first_line: counts.with_first_line,
+            ..Samples::default()
+        },
+        sources: described.map(|(source, symbols)| describe(source, symbols, sources)).collect(),
+        warnings: Vec::new(),
+    };
+    let mut verdict =
+        Verdict { report, notes: log.notes.clone(), access: recording.input.access() };
+    verdict.add_recording_faults(recording);
+    let warnings = &mut verdict.report.warnings;
+    warnings.extend(log.warnings.iter().map(|(_, warning)| warning.clone()));
+    for FileSymbols { file, faults, .. } in &symbols.by_source {
+        warnings.extend(faults.reports(file).filter_map(|fault| fault.warning(file.path())));
+    }
+    warnings.extend(symbols.warnings());
+    verdict.add_doubts(discovery, counts);
+    let was_injected = verdict.add_earlier_injection(&recording.processes, counts);
+    let never_reported = verdict.add_unreported(&recording.processes, discovery, counts);
+    verdict.report.warnings.extend(never_reported.filter(|_| !was_injected));
+
+    if recording.has_aux_trace && options.only_sampled {
+        let cause = "--only-sampled keeps every function, since aux trace can show any of them";
+        verdict.warn(Code::AUX_KEEPS_ALL, cause, "use --pack for fewer files");
+    }
+    if !usage.is_restored {
+        let cause =
+            "JIT memory is mapped again too often for all names to be restored for aux trace";
+        verdict.warn(Code::OVER_LIMIT, cause, "record a shorter run");
+    }
+    if plan.moves_without_unwinding > 0 {
+        let moves = counted(plan.moves_without_unwinding, "moved function");
+        let cause = format!("stacks may end at {moves}, as copies of them would be too large");
+        verdict.warn(Code::UNWIND_LOST, &cause, "record with frame pointers");
+    }
+    if verdict.report.functions == 0 && !was_injected {
+        verdict.add_no_jit_code(recording, counts);
+    }
+    verdict
+}
+
+fn describe(source: &Source, symbols: &FileSymbols, sources: &Sources) -> SourceReport {
+    let file = symbols.file;
+    let mut repairs: Vec<_> =
+        symbols.faults.reports(file).filter_map(|fault| fault.repair()).collect();
+    let mut add = |code, count: u64, message: &str| {
+        repairs.extend((count > 0).then(|| Repair { code, count, message: message.to_owned() }))
+    };
+    let unused = source.function_ids().filter(|&id| !sources.is_used[id]).count() as u64;
+    if source.is_fallback() {
+        add("entry-covered", unused, "entries are left to the dump or the binary that covers them");
+    } else {
+        add("load-before-process", unused, "loads from before the process began are left out");
+        let is_estimated = source.clock.precision == Precision::Estimated;
+        add("clock-fitted", is_estimated.into(), "the dump's clock was fitted to the recording's");
+    }
+    let counts = file.counts.clone();
+    SourceReport {
+        path: file.path().to_owned(),
+        kind: file.format.name(),
+        pid: source.pid.0,
+        counts,
+        repairs,
+    }
+}
+
+impl Verdict {
+    fn warn(&mut self, code: Code, cause: &str, advice: &str) {
+        self.report.warnings.push(Warning::new(code, cause, advice));
+    }
+
+    fn warn_about(&mut self, code: Code, path: &Path, cause: &str, advice: &str) {
+        self.report.warnings.push(Warning::about(code, path, cause, advice));
+    }
+
+    fn add_recording_faults(&mut self, recording: &Recording) {
+        for losses in recording.losses.chunk_by(|a, b| a.0 == b.0) {
+            let causes = losses
+                .iter()
+                .map(|(_, loss)| format!("at offset {}: {}; ", loss.offset, loss.cause));
+            let cause = causes.collect::<String>() + "the whole records before that are kept";
+            let advice = "stop perf record with SIGINT to get all of them";
+            self.warn_about(Code::RECORDING_TRUNCATED, &losses[0].0, &cause, advice);
+        }
+        let mut unknown: Vec<String> = (recording.unknown_records.iter())
+            .map(|(kind, count)| format!("{} of type {kind}", counted(*count, "record")))
+            .collect();
+        unknown.extend((!recording.events.are_known).then(|| "some fields of samples".to_owned()));
+        if !unknown.is_empty() {
+            let cause =
+                format!("copied unread, as jitinject does not know them: {}", unknown.join(", "));
+            let advice = "open the output with the perf that recorded it, and if that fails too, the recording is damaged";
+            self.warn_about(Code::UNKNOWN_RECORDS, &recording.input.path, &cause, advice);
+        }
+    }
+}
