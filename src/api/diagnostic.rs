@@ -1,5 +1,6 @@
 //! Errors and warnings. Each reads `FILE: CAUSE; ADVICE`.
 
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -21,7 +22,8 @@ struct Details {
     offset: Option<u64>,
     cause: String,
     advice: String,
-    source: Option<io::Error>,
+    /// It is only ever read, and an `Error` must stay safe to unwind with.
+    source: Option<AssertUnwindSafe<io::Error>>,
 }
 
 impl Error {
@@ -54,7 +56,7 @@ impl Error {
 
     pub(crate) fn caused_by(mut self, source: io::Error) -> Self {
         self.0.cause = format!("{}: {source}", self.0.cause);
-        self.0.source = Some(source);
+        self.0.source = Some(AssertUnwindSafe(source));
         self
     }
 
@@ -118,7 +120,7 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.0.source.as_ref()?)
+        Some(self.0.source.as_deref()?)
     }
 }
 
