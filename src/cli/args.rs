@@ -92,6 +92,16 @@ pub struct Inject {
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
+    pub injection: Injection,
+    /// Accepted and ignored, as in `perf inject --jit`
+    #[arg(short, long)]
+    pub jit: bool,
+}
+
+// The flags that the plain command and `record` share.
+#[derive(Args)]
+pub struct Injection {
+    #[command(flatten)]
     pub search: Search,
     /// Write the ELF files here instead of beside each dump
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
@@ -108,7 +118,7 @@ pub struct Inject {
     /// Also enter the ELF files in this build-id cache
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub buildid_dir: Option<PathBuf>,
-    /// Also enter them in perf's own cache: $PERF_BUILDID_DIR, buildid.dir or ~/.debug
+    /// Also enter them in perf's own cache (buildid.dir or ~/.debug), or in $PERF_BUILDID_DIR if set
     #[arg(long, conflicts_with = "buildid_dir")]
     pub buildid_cache: bool,
     /// Write the verdict, or the error, as JSON; - is standard output
@@ -123,9 +133,6 @@ pub struct Inject {
     /// Print the summary, each source with its repairs, and the time of each phase
     #[arg(short, long, action = ArgAction::Count)]
     pub verbose: u8,
-    /// Accepted and ignored, as in `perf inject --jit`
-    #[arg(short, long)]
-    pub jit: bool,
 }
 
 #[derive(Args)]

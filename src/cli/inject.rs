@@ -2,62 +2,76 @@
 
 use std::io;
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
 use super::console::Console;
 use super::json::JsonFile;
 use super::{args, bad_usage, json, progress, status, summary};
-use crate::api::Options;
+use crate::api::{Options, Result, Warning};
 use crate::command::inject;
 use crate::os::{PathKind, is_same_destination};
 use crate::write::buildid_cache;
 
 pub fn run(arguments: args::Inject) -> anyhow::Result<u8> {
-    let console = Console::new(arguments.quiet, arguments.verbose);
-    let is_strict = arguments.strict;
-    let json_path = arguments.json.clone();
-    let json_path = json_path.as_deref();
-    let options = options_of(arguments)?;
+    let flags = &arguments.injection;
+    let options = Options { output: arguments.output, ..options_of(flags, arguments.input)? };
     let output = inject::output_path(&options);
-    check_streams(&options.input, &output, json_path)?;
-    let mut json =
-        json_path.map(|json| JsonFile::prepare(json, &options.input, Some(&output))).transpose()?;
+    check_streams(&options.input, &output, flags.json.as_deref())?;
+    let json = prepare_json(flags, &options)?;
+    inject_and_tell(flags, &options, json, Vec::new())
+}
+
+pub fn prepare_json(flags: &args::Injection, options: &Options) -> Result<Option<JsonFile>> {
+    let output = inject::output_path(options);
+    let prepare = |path| JsonFile::prepare(path, &options.input, Some(&output));
+    flags.json.as_deref().map(prepare).transpose()
+}
+
+/// Injects, reports, and returns the exit status. `warnings` are added to those of the run.
+pub fn inject_and_tell(
+    flags: &args::Injection,
+    options: &Options,
+    mut json: Option<JsonFile>,
+    warnings: Vec<Warning>,
+) -> anyhow::Result<u8> {
+    let console = Console::new(flags.quiet, flags.verbose);
+    let output = inject::output_path(options);
+    let saved_report = flags.json.as_deref().map(|path| (path, json::FLAG));
 
     // In a pipeline the terminal belongs to the recorded program or to perf report.
     let is_piped = PathKind::of(&options.input).is_open() || PathKind::of(&output).is_open();
     let mut details = Vec::new();
     let outcome = progress::with_bar(console.is_watched() && !is_piped, |progress| {
-        let verdict = inject::run(&options, json_path.map(|path| (path, json::FLAG)), progress)?;
+        let mut verdict = inject::run(options, saved_report, progress)?;
         json.iter_mut().for_each(|json| json.restrict(verdict.access));
         details = summary::details(&verdict, progress);
+        verdict.report.warnings.extend(warnings);
         Ok(verdict.report)
     });
     let report = JsonFile::save(json, outcome)?;
 
     console.details(|| details);
     report.warnings.iter().for_each(|warning| console.warning(warning));
-    console.summary(|| summary::verdict(&report, &options, &output));
-    Ok(status(is_strict, !report.is_complete()))
+    console.summary(|| summary::verdict(&report, options, &output));
+    Ok(status(flags.strict, !report.is_complete()))
 }
 
-fn options_of(arguments: args::Inject) -> anyhow::Result<Options> {
+pub fn options_of(flags: &args::Injection, input: PathBuf) -> anyhow::Result<Options> {
     let no_cache = "--buildid-cache needs HOME or PERF_BUILDID_DIR; set one, or use --buildid-dir";
-    let perfs_own = arguments
-        .buildid_cache
-        .then(|| buildid_cache::perfs_own().context(no_cache))
-        .transpose()?;
+    let perfs_own =
+        flags.buildid_cache.then(|| buildid_cache::perfs_own().context(no_cache)).transpose()?;
     Ok(Options {
-        output: arguments.output,
-        jit_dirs: arguments.search.jit_dir,
-        elf_dir: arguments.elf_dir,
-        buildid_dir: arguments.buildid_dir.or(perfs_own),
-        only_sampled: arguments.only_sampled,
-        pack: arguments.pack,
-        source_maps: arguments.source_maps,
-        force: arguments.search.force,
-        input: arguments.input,
+        input,
+        output: None,
+        jit_dirs: flags.search.jit_dir.clone(),
+        elf_dir: flags.elf_dir.clone(),
+        buildid_dir: flags.buildid_dir.clone().or(perfs_own),
+        only_sampled: flags.only_sampled,
+        pack: flags.pack,
+        source_maps: flags.source_maps,
+        force: flags.search.force,
     })
 }
 
