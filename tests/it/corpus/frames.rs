@@ -1,32 +1,77 @@
 //! The name of every frame.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+
 use super::*;
 
-fn dumps(name: &str) {
-    in_every_mode(name, |case, perf, input, injected| {
-        case.check("check-frames", perf, input, "out");
-        assert_verdict_agrees_with_perf(perf, injected);
-    });
-}
+/// How the checker calls `perf script`.
+const SCRIPT_FLAGS: [&str; 3] = ["--ns", "--no-demangle", "--no-inline"];
 
-fn assert_verdict_agrees_with_perf(perf: &Perf, injected: &Injected) {
-    let text = perf.run("script", &injected.output, &["-G", "--ns", "-F", "tid,time,ip,sym,dso"]);
-    let is_named = |row: &&str| row.contains("/elves/jitted-") && !row.contains(UNKNOWN);
-    let mut named: Vec<_> = text.lines().filter(is_named).collect();
-    // perf prints a group leader's sample once for each event in the group.
-    named.dedup();
-    assert_eq!(injected.json["samples"]["jit_named"], named.len());
+fn dumps(name: &str) {
+    let judge = Judge::default();
+    in_every_mode(name, |case, perf, input, injected| judge.check(case, perf, input, injected));
 }
 
 /// Should a copy of the map lie in `/tmp`, where perf finds it unaided, no name may come from it.
 fn maps(name: &str) {
+    let judge = Judge::default();
     in_every_mode(name, |case, perf, input, injected| {
-        case.check("check-frames", perf, input, "out");
-        assert_verdict_agrees_with_perf(perf, injected);
-        let text = perf.run("script", &injected.output, &["-F", "ip,sym,dso"]);
+        judge.check(case, perf, input, injected);
+        let text = script(perf, injected, &["-F", "ip,sym,dso"]);
         let is_from_map = |row: &&str| row.contains("(/tmp/perf-") && !row.contains(UNKNOWN);
         assert_eq!(text.lines().find(is_from_map), None);
     });
+}
+
+fn script(perf: &Perf, injected: &Injected, args: &[&str]) -> String {
+    perf.run("script", &injected.output, &[&SCRIPT_FLAGS, args].concat())
+}
+
+/// The checker is slow, and most modes and perfs give the same result. So it sees each result once.
+#[derive(Default)]
+struct Judge {
+    /// For each result that has passed, a hash of all that the checker looks at.
+    passed: RefCell<HashSet<blake3::Hash>>,
+}
+
+impl Judge {
+    fn check(&self, case: &Case, perf: &Perf, input: &str, injected: &Injected) {
+        let leaves = script(perf, injected, &["-G", "-F", "tid,time,ip,sym,dso"]);
+        assert_verdict_agrees_with_perf(&leaves, injected);
+        let stacks = script(perf, injected, &["--max-stack=1024", "-F", "tid,time,ip,sym"]);
+
+        let mut result = input.as_bytes().to_vec();
+        for sample in injected.data().of_kind(kind::SAMPLE) {
+            result.extend_from_slice(&sample.misc.to_le_bytes());
+            result.extend_from_slice(&sample.body);
+        }
+        for row in leaves.lines().map(without_file).chain(stacks.lines().map(without_address)) {
+            result.extend_from_slice(row.as_bytes());
+            result.push(b'\n');
+        }
+        if self.passed.borrow_mut().insert(blake3::hash(&result)) {
+            case.check("check-frames", perf, input, "out");
+        }
+    }
+}
+
+fn without_file(row: &str) -> &str {
+    row.rsplit_once(" (").map_or(row, |(rest, _)| rest)
+}
+
+/// A frame is a tab, an address in 16 columns, and a name. perf 6.1 gives the address within the
+/// file, which differs from mode to mode.
+fn without_address(row: &str) -> &str {
+    if row.starts_with('\t') { &row[17..] } else { row }
+}
+
+fn assert_verdict_agrees_with_perf(leaves: &str, injected: &Injected) {
+    let is_named = |row: &&str| row.contains("/elves/jitted-") && !row.contains(UNKNOWN);
+    let mut named: Vec<_> = leaves.lines().filter(is_named).collect();
+    // perf prints a group leader's sample once for each event in the group.
+    named.dedup();
+    assert_eq!(injected.json["samples"]["jit_named"], named.len());
 }
 
 cases!(dumps:

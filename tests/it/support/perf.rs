@@ -10,6 +10,9 @@ use super::{Run, Scratch, checkout, output_of, skip, skip_part};
 /// What perf prints for an address without a symbol.
 pub const UNKNOWN: &str = "[unknown]";
 
+/// Reading this host's kernel symbols would be nine tenths of perf's time on a small recording.
+pub(super) const NO_KERNEL_SYMBOLS: &str = "--kallsyms=/dev/null";
+
 /// The folders of `target/perf`, which `.ci/build-perf` and `.ci/get-perf` fill.
 const BUILDS: &[&str] = &[
     "libunwind",
@@ -126,7 +129,13 @@ impl Perf {
 
     /// Runs `perf SUBCOMMAND -f -i DATA ARGS` with a fresh `HOME`. It may fail.
     pub fn try_run(&self, subcommand: &str, data: &Path, args: &[&str]) -> Run {
-        Run::of(self.command(&Scratch::new()).args([subcommand, "-f", "-i"]).arg(data).args(args))
+        let home = Scratch::new();
+        let mut command = self.command(&home);
+        command.arg(subcommand);
+        if matches!(subcommand, "script" | "report") {
+            command.arg(NO_KERNEL_SYMBOLS);
+        }
+        Run::of(command.args(["-f", "-i"]).arg(data).args(args))
     }
 
     /// The same, which must succeed; gives standard output.

@@ -1,12 +1,14 @@
 //! Real recordings of many runtimes, and their checkers, kept in `../shared` beside the checkout.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
 use super::harness::skip_even_if_required;
+use super::perf::NO_KERNEL_SYMBOLS;
 use super::{Perf, Run, Scratch, checkout, need, skip};
 
 /// A path in `../shared`, or a skip.
@@ -64,8 +66,18 @@ impl Case {
     pub fn check(&self, checker: &str, perf: &Perf, input: &str, output: &str) -> Value {
         let checker = shared(&format!("tools/{checker}"));
         need(&["python3", "zstd"]);
+        // The checkers run only `perf script`.
+        let wrapper = self.home().join("perf");
+        let script = format!("#!/bin/sh\nexec \"$REAL_PERF\" \"$@\" {NO_KERNEL_SYMBOLS}\n");
+        fs::write(&wrapper, script).unwrap();
+        fs::set_permissions(&wrapper, Permissions::from_mode(0o755)).unwrap();
+
         let mut command = self.program("python3");
-        command.arg(checker).args([input, output]).env("PERF", &perf.path);
+        command
+            .arg(checker)
+            .args([input, output])
+            .env("PERF", wrapper)
+            .env("REAL_PERF", &perf.path);
         Run::of(&mut command).success().json()
     }
 }
