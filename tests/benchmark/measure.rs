@@ -15,8 +15,8 @@ use crate::workload::Workload;
 
 /// The shortest path at which a real recording was made. The link must fit in its place.
 const TESTDATA_FOLDER: &str = "/tmp/tinyjit";
-/// What `.ci/build-perf` makes. It is used as well as the perf on `PATH`.
-const BUILT_PERF: &str = "target/perf/libunwind/perf";
+/// What `.ci/build-perf` and `.ci/get-perf` make. They are used as well as the perf on `PATH`.
+const OTHER_PERFS: [&str; 2] = ["target/perf/libunwind/perf", "target/perf/newest/perf"];
 const BUILT_VERSION: &str = "6.12";
 const MOST_RUNS: usize = 7;
 /// No more runs are started after this long.
@@ -49,8 +49,9 @@ impl Bench {
             .rand_bytes(TESTDATA_FOLDER.len() - "/tmp/jit-".len())
             .make_in("/tmp", |path| symlink(root.path(), path))
             .unwrap();
-        let built = Path::new(env!("CARGO_MANIFEST_DIR")).join(BUILT_PERF);
-        let perfs: Vec<_> = ["perf".into(), built].into_iter().filter_map(Perf::find).collect();
+        let others = OTHER_PERFS.map(|path| Path::new(env!("CARGO_MANIFEST_DIR")).join(path));
+        let perfs: Vec<_> =
+            ["perf".into()].into_iter().chain(others).filter_map(Perf::find).collect();
         let names: Vec<_> = perfs.iter().map(|perf| perf.name.as_str()).collect();
         let cores = std::thread::available_parallelism().unwrap();
         println!("{cores} cores, in {}, beside {names:?}", root.path().display());

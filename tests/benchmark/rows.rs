@@ -66,7 +66,7 @@ fn compare(bench: &Bench, inputs: &TempDir, targets: [f64; 4]) {
     let (floor, perf_times) = (times[MODES.len()], &times[MODES.len() + 1..]);
     let fastest = perf_times.iter().copied().reduce(f64::min);
 
-    table(&["Inject", "Time", "Times as fast as the faster perf", "ELF files", "Their bytes"]);
+    table(&["Inject", "Time", "Times as fast as the fastest perf", "ELF files", "Their bytes"]);
     for (perf, time) in bench.perfs.iter().zip(perf_times) {
         println!("| {} | {} | | | |", perf.name, seconds(*time));
     }
@@ -146,7 +146,7 @@ fn copy() -> Contender<'static> {
 pub fn small(bench: &Bench) {
     let mut contenders = vec![copy(), ours(&[])];
     contenders.extend(bench.perfs.iter().map(theirs));
-    table(&["Small recording", "cp", "jitinject", "The faster perf", "Ratio"]);
+    table(&["Small recording", "cp", "jitinject", "The fastest perf", "Ratio"]);
     for case in ["testdata", "wasmtime", "node20-fp"] {
         let own = (case == "testdata").then(|| bench.copy_testdata());
         let Some(inputs) = own.or_else(|| bench.unpack("/tmp/jitcorpus", case)) else { continue };

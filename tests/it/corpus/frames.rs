@@ -57,13 +57,13 @@ impl Judge {
 }
 
 fn without_file(row: &str) -> &str {
-    row.rsplit_once(" (").map_or(row, |(rest, _)| rest)
+    row.rsplit_once(" (").map_or(row, |(rest, _)| rest).trim_start()
 }
 
 /// A frame is a tab, an address in 16 columns, and a name. perf 6.1 gives the address within the
-/// file, which differs from mode to mode.
+/// file, which differs from mode to mode. Versions also indent a sample's first row differently.
 fn without_address(row: &str) -> &str {
-    if row.starts_with('\t') { &row[17..] } else { row }
+    if row.starts_with('\t') { &row[17..] } else { row.trim_start() }
 }
 
 fn assert_verdict_agrees_with_perf(leaves: &str, injected: &Injected) {
