@@ -1,11 +1,7 @@
 //! HotSpot, the JVM of OpenJDK.
 
-use super::{Program, Runtime, UNKNOWN};
+mod switches;
 
-pub const RUNTIME: Runtime = Runtime {
-    programs: &[Program {
-        binaries: &["java", "libjvm"],
-        switch: "run Java with -agentpath:libperf-jvmti.so -XX:+PreserveFramePointer",
-    }],
-    ..UNKNOWN
-};
+use super::{Runtime, UNKNOWN};
+
+pub const RUNTIME: Runtime = Runtime { programs: switches::PROGRAMS, ..UNKNOWN };

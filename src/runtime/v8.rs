@@ -1,16 +1,14 @@
 //! V8, in Node, Deno and Chromium.
 
-use super::{Program, Quirk, Runtime, UNKNOWN, position};
+mod switches;
+
+use super::{Quirk, Runtime, UNKNOWN, position};
 
 pub const RUNTIME: Runtime = Runtime {
     // From `PerfJitLogger::LogWriteHeader`.
     header_mark: Some(0xdead_beef),
     owns_name: Some(|name| is_function(name) || name.starts_with(b"Builtin:")),
-    programs: &[
-        Program { binaries: &["node", "libnode"], switch: "run Node with --perf-prof" },
-        Program { binaries: &["deno"], switch: "run Deno with --v8-flags=--perf-prof" },
-        Program { binaries: &["d8", "chrom"], switch: "give V8 the flag --perf-prof" },
-    ],
+    programs: switches::PROGRAMS,
     // `PerfJitLogger::LogWriteDebugInfo` adds the bias, and writes a file's name after freeing it.
     quirks: &[Quirk::BiasedRows, Quirk::OverwrittenFileNames],
     ..UNKNOWN
