@@ -76,7 +76,7 @@ impl Code {
     pub const SOURCE_MAP_LOST: Self = Self::loss("source-map-lost");
     pub const UNWIND_REUSED: Self = Self::advisory("unwind-reused");
     pub const CAPTURE_LATE: Self = Self::advisory("capture-late");
-    pub const INHERITANCE_UNKNOWN: Self = Self::advisory("inheritance-unknown");
+    pub const INHERITANCE_UNKNOWN: Self = Self::loss("inheritance-unknown");
     pub const STREAM_IGNORED: Self = Self::advisory("stream-ignored");
     pub const ELF_REPLACED: Self = Self::advisory("elf-replaced");
     pub const BUNDLE_REPLACED: Self = Self::advisory("bundle-replaced");

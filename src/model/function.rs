@@ -19,6 +19,8 @@ pub struct Function {
     pub time: SourceTime,
     /// The process that the record names.
     pub pid: Option<Pid>,
+    /// The thread that the record names.
+    pub tid: Option<NonZeroU32>,
     pub name_len: u32,
     /// The code, if there is any, follows the name and its NUL.
     pub name_at: u64,
@@ -67,6 +69,8 @@ pub struct History {
     pub unloads: Vec<Unload>,
     /// How many functions come before the first lost record, if any come after it.
     pub functions_before_damage: Option<usize>,
+    /// If the file was made by watching a map, when each function was last known to be absent.
+    pub absent_at: Vec<SourceTime>,
 }
 
 impl History {

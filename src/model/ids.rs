@@ -8,6 +8,7 @@ define_index_type! { pub struct FunctionId = u32; }
 define_index_type! { pub struct SourceId = u32; }
 define_index_type! { pub struct LifeId = u32; }
 define_index_type! { pub struct MappedFileId = u32; }
+define_index_type! { pub struct SharedId = u32; }
 define_index_type! { pub struct PlacementId = u32; }
 define_index_type! { pub struct ElfId = u32; }
 

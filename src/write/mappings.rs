@@ -7,7 +7,8 @@ use rustc_hash::FxHashSet;
 use crate::api::Result;
 use crate::format::perf_data::side_band::Mapping;
 use crate::model::{ElfId, FunctionId, LifeId, Moment, Pid, Time};
-use crate::resolve::samples::{Patch, Usage};
+use crate::read::recording::MappedFile;
+use crate::resolve::samples::{Filling, Patch, Usage};
 use crate::resolve::timeline::{Placement, Timeline};
 use crate::write::elf::Window;
 use crate::write::elf_files::Stored;
@@ -40,7 +41,7 @@ struct Area {
     /// The thread to credit, if not the main one.
     tid: Option<Pid>,
     range: Range<u64>,
-    function: Option<FunctionId>,
+    filling: Filling,
     /// Whatever wiped the function may have wiped its window too.
     renews_window: bool,
 }
@@ -56,7 +57,7 @@ impl<'a> Mappings<'a> {
             timeline,
             plan,
             stored,
-            placements: &timeline.placements.raw,
+            placements: &usage.placements,
             patches: &usage.patches,
             windows: FxHashSet::default(),
             file: None,
@@ -90,9 +91,9 @@ impl<'a> Mappings<'a> {
             self.placements = rest;
             self.skip_unwritten();
             let Placement { time, life, .. } = *next;
-            let function = next.function();
+            let filling = Filling::of(next.function());
             self.map(
-                Area { time, life, tid: None, range: next.range(), function, renews_window: false },
+                Area { time, life, tid: None, range: next.range(), filling, renews_window: false },
                 &mut emit,
             )?;
         }
@@ -110,10 +111,10 @@ impl<'a> Mappings<'a> {
         {
             self.patches = rest;
             self.skip_unwritten();
-            let Patch { before: Moment { time, .. }, life, tid, function, .. } = *next;
+            let Patch { before: Moment { time, .. }, life, tid, filling, .. } = *next;
             let range = next.range.clone();
             self.map(
-                Area { time, life, tid: Some(tid), range, function, renews_window: true },
+                Area { time, life, tid: Some(tid), range, filling, renews_window: true },
                 &mut emit,
             )?;
         }
@@ -126,7 +127,7 @@ impl<'a> Mappings<'a> {
         while self.placements.first().is_some_and(|next| is_unwritten(next.function())) {
             self.placements = &self.placements[1..];
         }
-        while self.patches.first().is_some_and(|next| is_unwritten(next.function)) {
+        while self.patches.first().is_some_and(|next| is_unwritten(next.filling.function())) {
             self.patches = &self.patches[1..];
         }
     }
@@ -139,13 +140,20 @@ impl<'a> Mappings<'a> {
             tid: area.tid.unwrap_or(pid).0,
             start,
             len: end - start,
-            offset: 0,
             path: b"//anon",
-            build_id: None,
-            is_executable: false,
-            is_huge: false,
+            ..Mapping::default()
         };
-        let Some((id, slot)) = area.function.and_then(|id| Some((id, self.plan.slots[id]?))) else {
+        let (id, shift) = match area.filling {
+            Filling::Blank => return emit(NewMapping { time, mapping: blank }),
+            Filling::Text { file, offset } => {
+                let MappedFile { path, build_id } = &self.timeline.processes.files[file];
+                let build_id = build_id.as_deref();
+                let mapping = Mapping { offset, path, build_id, is_executable: true, ..blank };
+                return emit(NewMapping { time, mapping });
+            }
+            Filling::Code { function, shift } => (function, shift),
+        };
+        let Some(slot) = self.plan.slots[id] else {
             return emit(NewMapping { time, mapping: blank });
         };
         if self.file.replace(slot.file) != Some(slot.file) {
@@ -157,11 +165,14 @@ impl<'a> Mappings<'a> {
             ..blank
         };
         if let Some(&Window { address: start, len, offset }) = self.stored.windows.get(&slot.file)
+            // A window is of use only at the addresses for which its file was made.
+            && shift == 0
             && (self.windows.insert((life, slot.file)) || area.renews_window)
         {
             emit(NewMapping { time, mapping: Mapping { start, len, offset, ..of_file } })?;
         }
-        let offset = u64::from(slot.offset) + (start - self.timeline.sources.functions[id].start);
+        let skipped = start.wrapping_add(shift) - self.timeline.sources.functions[id].start;
+        let offset = u64::from(slot.offset) + skipped;
         emit(NewMapping { time, mapping: Mapping { offset, is_executable: true, ..of_file } })
     }
 }

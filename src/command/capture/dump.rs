@@ -11,13 +11,11 @@ use rustix::fs::FlockOperation;
 use rustix::time::ClockId;
 
 use crate::api::{Error, Result};
-use crate::format::jitdump::{HEADER_SIZE, Header, Load, Writer};
+use crate::format::jitdump::{CAPTURE_MARK, HEADER_SIZE, Header, Load, Writer};
 use crate::os::{Access, Folder, Marker};
 use crate::{os, runtime};
 
-/// Fills the header's unused word, so that a later capture knows which dumps it may replace.
-const SIGNATURE: u32 = u32::from_le_bytes(*b"jinj");
-const SIGNATURE_OFFSET: usize = 16;
+const MARK_OFFSET: usize = 16;
 const NAMES_TO_TRY: u32 = 10_000;
 
 /// The time on the clock of `perf record -k mono`.
@@ -62,7 +60,7 @@ impl DumpFolder {
             // The lock tells another capture of the same process that this dump is in use.
             try_lock(&file);
             let mut writer = Writer::new(machine, pid, time);
-            writer.bytes[SIGNATURE_OFFSET..][..4].copy_from_slice(&SIGNATURE.to_ne_bytes());
+            writer.bytes[MARK_OFFSET..][..4].copy_from_slice(&CAPTURE_MARK.to_ne_bytes());
             self.written.push(path.clone());
             return Ok(Dump { marker: Marker::new(&file), path, file, writer, pid, loads: 0 });
         }
@@ -84,7 +82,7 @@ fn is_left_by_capture(path: &Path) -> bool {
         && os::open_regular(path).is_ok_and(|file| {
             let mut header = [0; HEADER_SIZE];
             file.read_exact_at(&mut header, 0).is_ok()
-                && Header::parse(&header).is_some_and(|header| header.padding == SIGNATURE)
+                && Header::parse(&header).is_some_and(|header| header.padding == CAPTURE_MARK)
                 && try_lock(&file)
         })
 }
@@ -103,8 +101,18 @@ impl Dump {
     pub fn add(&mut self, time: u64, address: u64, size: u64, name: &[u8], code: &[u8]) {
         if let Some(start) = runtime::luajit::trace_start(name) {
             self.writer.line(time, address, start.file, start.line as i32);
+        } else {
+            self.writer.no_lines(time, address);
         }
-        let load = Load { pid: self.pid, address, size, index: self.loads, name, after_name: code };
+        let load = Load {
+            pid: self.pid,
+            tid: self.pid,
+            address,
+            size,
+            index: self.loads,
+            name,
+            after_name: code,
+        };
         self.writer.load(time, &load);
         self.loads += 1;
     }

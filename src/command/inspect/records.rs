@@ -156,7 +156,7 @@ fn jitdump_entries(bytes: &[u8]) -> Option<impl Iterator<Item = Listed>> {
             Body::Load(it) => {
                 Listed { index: Some(it.index), ..load(it.address, it.size, it.name) }
             }
-            Body::Move(jitdump::Move { from, to, size, index }) => Listed {
+            Body::Move(jitdump::Move { from, to, size, index, .. }) => Listed {
                 address: hex(from),
                 to: hex(to),
                 size: Some(size),

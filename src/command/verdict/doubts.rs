@@ -10,7 +10,12 @@ use crate::resolve::timeline::Doubt;
 use crate::util::counted;
 
 impl Verdict {
-    pub(super) fn add_doubts(&mut self, discovery: &Discovery, counts: &SampleCounts) {
+    pub(super) fn add_doubts(
+        &mut self,
+        _recording: &crate::read::recording::Recording,
+        discovery: &Discovery,
+        counts: &SampleCounts,
+    ) {
         for (&(source, doubt), &count) in counts.in_doubt.iter().collect::<BTreeMap<_, _>>() {
             let (code, what, advice) = match doubt {
                 Doubt::EstimatedClock => (

@@ -55,7 +55,7 @@ pub fn of(analysis: &Analysis, options: &Options) -> Verdict {
         warnings.extend(faults.reports(file).filter_map(|fault| fault.warning(file.path())));
     }
     warnings.extend(symbols.warnings());
-    verdict.add_doubts(discovery, counts);
+    verdict.add_doubts(recording, discovery, counts);
     let was_injected = verdict.add_earlier_injection(&recording.processes, counts);
     let never_reported = verdict.add_unreported(&recording.processes, discovery, counts);
     verdict.report.warnings.extend(never_reported.filter(|_| !was_injected));

@@ -41,7 +41,7 @@ impl Verdict {
     ) -> Option<Warning> {
         let Discovery { sources, files, log } = discovery;
         let mut is_damaged: FxHashMap<LifeId, bool> =
-            sources.early_parents.keys().map(|&child| (child, false)).collect();
+            sources.heirs().map(|heir| (heir, false)).collect();
         for (source, file) in sources.sources.iter().zip(files) {
             for life in source.lives(processes) {
                 *is_damaged.entry(life).or_default() |= file.lost_records();

@@ -16,6 +16,9 @@ pub const HEADER_SIZE: usize = 40;
 pub const COUNTER_TIMES: u64 = 1;
 /// How much of a file name the allocator overwrites, if it is freed before it is written.
 pub const OVERWRITTEN_BYTES: usize = 16;
+/// Fills the header's unused word in the dumps that `capture` writes. There a line record comes
+/// before each load, with or without rows, and is dated when the function was last known to be absent.
+pub const CAPTURE_MARK: u32 = u32::from_le_bytes(*b"jinj");
 pub const LOAD_NAME_OFFSET: usize = 56;
 pub const UNWIND_DATA_OFFSET: usize = 40;
 
@@ -77,6 +80,8 @@ pub enum Body<'data> {
 }
 
 pub struct Move {
+    pub pid: u32,
+    pub tid: u32,
     pub from: u64,
     pub to: u64,
     pub size: u64,
@@ -85,6 +90,7 @@ pub struct Move {
 
 pub struct Load<'data> {
     pub pid: u32,
+    pub tid: u32,
     pub address: u64,
     pub size: u64,
     pub index: u64,
@@ -102,22 +108,23 @@ pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'
     let body = match kind {
         LOAD => {
             let pid = at.u32()?;
-            let _tid = at.u32()?;
+            let tid = at.u32()?;
             let vma = at.u64()?;
             let code_address = at.u64()?;
             let address = if code_address == 0 { vma } else { code_address };
             let size = at.u64()?;
             let index = at.u64()?;
             let name = at.c_string()?;
-            Body::Load(Load { pid, address, size, index, name, after_name: at.rest() })
+            Body::Load(Load { pid, tid, address, size, index, name, after_name: at.rest() })
         }
         MOVE => {
-            at.take(8)?;
+            let pid = at.u32()?;
+            let tid = at.u32()?;
             let vma = at.u64()?;
             let from = at.u64()?;
             let code_address = at.u64()?;
             let to = if code_address == 0 { vma } else { code_address };
-            Body::Move(Move { from, to, size: at.u64()?, index: at.u64()? })
+            Body::Move(Move { pid, tid, from, to, size: at.u64()?, index: at.u64()? })
         }
         LINES => Body::Lines { address: at.u64()?, rows: at.u64()? },
         CLOSE => Body::Close,

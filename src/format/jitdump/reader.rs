@@ -58,6 +58,7 @@ impl<'data> Reader<'data> {
             }
             Body::Load(load) => load.size > 0 && load.padding().is_some_and(|padding| padding < 64),
             Body::Move(moved) => record.size == 64 && moved.to != 0 && moved.size < 1 << 32,
+            Body::Lines { address, rows: 0 } => *address != 0 && record.size == 32,
             Body::Lines { address, .. } => {
                 let first_row = self.endian.u64(self.bytes, offset + 32);
                 *address != 0

@@ -6,12 +6,11 @@ use crate::util::Endian;
 /// Appends jitdump records in this host's byte order.
 pub struct Writer {
     pub bytes: Vec<u8>,
-    pid: u32,
 }
 
 impl Writer {
     pub fn new(machine: u16, pid: u32, time: u64) -> Self {
-        let mut writer = Self { bytes: Vec::new(), pid };
+        let mut writer = Self { bytes: Vec::new() };
         writer.put(&[MAGIC, 1, HEADER_SIZE as u32, machine.into(), 0, pid], &[time, 0]);
         writer
     }
@@ -28,11 +27,16 @@ impl Writer {
         self.bytes.extend(file.iter().chain(&[0]));
     }
 
+    /// Says that the next load at `address` has no lines.
+    pub fn no_lines(&mut self, time: u64, address: u64) {
+        self.put(&[LINES, 32], &[time, address, 0]);
+    }
+
     /// `load.after_name` is the code, or empty.
     pub fn load(&mut self, time: u64, load: &Load) {
         let size = LOAD_NAME_OFFSET + load.name.len() + 1 + load.after_name.len();
         self.put(&[LOAD, size as u32], &[time]);
-        self.put(&[self.pid, self.pid], &[load.address, load.address, load.size, load.index]);
+        self.put(&[load.pid, load.tid], &[load.address, load.address, load.size, load.index]);
         self.bytes.extend(load.name.iter().chain(&[0]).chain(load.after_name));
     }
 

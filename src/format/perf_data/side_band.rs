@@ -1,5 +1,7 @@
 //! The records that describe processes and their memory.
 
+use std::num::NonZeroU64;
+
 use super::{Events, Record, kind};
 use crate::util::{Cursor, Endian, pad, until_nul};
 
@@ -9,6 +11,7 @@ const MISC_VARIANT: u16 = 0x2000;
 const MISC_BUILD_ID: u16 = 0x4000;
 const PROT_READ: u32 = 1;
 const PROT_EXEC: u32 = 4;
+const MAP_SHARED: u32 = 1;
 const MAP_PRIVATE: u32 = 2;
 const MAP_HUGETLB: u32 = 0x4_0000;
 /// The longest path in a mapping, with its NUL.
@@ -18,10 +21,12 @@ pub enum SideBand<'data> {
     Mapping(Mapping<'data>),
     Comm { pid: u32, tid: u32, name: &'data [u8], is_exec: bool },
     Fork { pid: u32, parent: u32, is_synthesized: bool },
+    Thread { pid: u32, tid: u32 },
     Exit { pid: u32, tid: u32 },
     Other,
 }
 
+#[derive(Default)]
 pub struct Mapping<'data> {
     pub pid: u32,
     pub tid: u32,
@@ -32,6 +37,15 @@ pub struct Mapping<'data> {
     pub build_id: Option<&'data [u8]>,
     pub is_executable: bool,
     pub is_huge: bool,
+    pub is_shared: bool,
+    pub inode: Option<Inode>,
+}
+
+/// What is mapped. Shared anonymous memory has an inode too.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Inode {
+    device: u64,
+    number: NonZeroU64,
 }
 
 impl<'data> SideBand<'data> {
@@ -40,38 +54,7 @@ impl<'data> SideBand<'data> {
         let mut at = Cursor::new(body, endian);
         let is_variant = record.misc & MISC_VARIANT != 0;
         Some(match record.kind {
-            kind::MMAP | kind::MMAP2 => {
-                let pid = at.u32()?;
-                let tid = at.u32()?;
-                let start = at.u64()?;
-                let len = at.u64()?;
-                let offset = at.u64()?;
-                let mut build_id = None;
-                let mut is_executable = !is_variant;
-                let mut is_huge = false;
-                if record.kind == kind::MMAP2 {
-                    let identity = at.take(24)?;
-                    let protection = at.u32()?;
-                    let flags = at.u32()?;
-                    if record.misc & MISC_BUILD_ID != 0 {
-                        build_id = Some(identity[4..].get(..identity[0].into())?);
-                    }
-                    is_executable = protection & PROT_EXEC != 0;
-                    is_huge = flags & MAP_HUGETLB != 0;
-                }
-                let path = until_nul(at.rest());
-                Self::Mapping(Mapping {
-                    pid,
-                    tid,
-                    start,
-                    len,
-                    offset,
-                    path,
-                    build_id,
-                    is_executable,
-                    is_huge,
-                })
-            }
+            kind::MMAP | kind::MMAP2 => Self::Mapping(Mapping::parse(record, at, endian)?),
             kind::COMM => Self::Comm {
                 pid: at.u32()?,
                 tid: at.u32()?,
@@ -85,7 +68,8 @@ impl<'data> SideBand<'data> {
                 let _parent_tid = at.u32()?;
                 let _time = at.u64()?;
                 match record.kind {
-                    kind::FORK if pid == parent || pid != tid => Self::Other,
+                    kind::FORK if pid != tid => Self::Thread { pid, tid },
+                    kind::FORK if pid == parent => Self::Other,
                     kind::FORK => Self::Fork { pid, parent, is_synthesized: is_variant },
                     _ => Self::Exit { pid, tid },
                 }
@@ -95,7 +79,33 @@ impl<'data> SideBand<'data> {
     }
 }
 
-impl Mapping<'_> {
+impl<'data> Mapping<'data> {
+    fn parse(record: &Record, mut at: Cursor<'data>, endian: Endian) -> Option<Self> {
+        let mut mapping = Self {
+            pid: at.u32()?,
+            tid: at.u32()?,
+            start: at.u64()?,
+            len: at.u64()?,
+            offset: at.u64()?,
+            is_executable: record.misc & MISC_VARIANT == 0,
+            ..Self::default()
+        };
+        if record.kind == kind::MMAP2 {
+            let identity = at.take(24)?;
+            if record.misc & MISC_BUILD_ID != 0 {
+                mapping.build_id = Some(identity[4..].get(..identity[0].into())?);
+            } else if let Some(number) = NonZeroU64::new(endian.u64(identity, 8)?) {
+                mapping.inode = Some(Inode { device: endian.u64(identity, 0)?, number });
+            }
+            mapping.is_executable = at.u32()? & PROT_EXEC != 0;
+            let flags = at.u32()?;
+            mapping.is_huge = flags & MAP_HUGETLB != 0;
+            mapping.is_shared = flags & MAP_SHARED != 0;
+        }
+        mapping.path = until_nul(at.rest());
+        Some(mapping)
+    }
+
     /// Appends this mapping as an MMAP2 record. Its path must be shorter than [`PATH_MAX`].
     pub fn write(&self, out: &mut Vec<u8>, events: &Events, time: u64) {
         let endian = events.endian;

@@ -108,7 +108,7 @@ impl Collector {
     }
 
     pub fn relocate(&mut self, offset: usize, time: SourceTime, moved: &Move) {
-        let &Move { from, to, size, index } = moved;
+        let &Move { pid, tid, from, to, size, index } = moved;
         self.counts.moves += 1;
         self.enter_holders();
         let by_start = self.holders.by_start.get(&from);
@@ -125,7 +125,9 @@ impl Collector {
         }
         let moved_from =
             NonZeroU32::new((self.functions.len() + function.distance_to_load()) as u32 - at);
-        self.functions.push(Function { start: to, time, moved_from, ..function });
+        let pid = Some(Pid(pid));
+        let tid = NonZeroU32::new(tid);
+        self.functions.push(Function { start: to, time, pid, tid, moved_from, ..function });
     }
 
     pub fn unload(&mut self, offset: usize, time: SourceTime, address: u64) {

@@ -1,13 +1,14 @@
 //! Collects the records of a jitdump.
 
 use std::collections::HashSet;
+use std::num::NonZeroU32;
 
 use super::collector::Collector;
 use super::fault_kinds::Fault;
 use crate::api::{Error, ErrorKind, Result};
 use crate::format::Item;
 use crate::format::jitdump::{
-    Body, COUNTER_TIMES, HEADER_SIZE, Header, LOAD_NAME_OFFSET, Reader, Record,
+    Body, CAPTURE_MARK, COUNTER_TIMES, HEADER_SIZE, Header, LOAD_NAME_OFFSET, Reader, Record,
 };
 use crate::model::{Function, Pid, SourceTime, TimeUnit};
 use crate::os::Mapped;
@@ -73,6 +74,7 @@ fn add(collector: &mut Collector, record: &Record) {
                 index: load.index,
                 time,
                 pid: Some(Pid(load.pid)),
+                tid: NonZeroU32::new(load.tid),
                 name_at: (offset + LOAD_NAME_OFFSET) as u64,
                 has_code: load.padding().is_some(),
                 ..Function::default()
@@ -88,6 +90,14 @@ fn add(collector: &mut Collector, record: &Record) {
             }
         }
         Body::Move(ref moved) => collector.relocate(offset, time, moved),
+        Body::Lines { address, rows } if collector.header_mark == Some(CAPTURE_MARK) => {
+            let absent_at = &mut collector.history.absent_at;
+            absent_at.resize(collector.functions.len(), SourceTime(u64::MAX));
+            absent_at.push(time);
+            if rows > 0 {
+                collector.table(offset, address, rows);
+            }
+        }
         Body::Lines { address, rows } => collector.table(offset, address, rows),
         Body::Unwind { data, header_size, .. } => {
             collector.counts.unwind_tables += 1;

@@ -185,6 +185,11 @@ impl JitFile {
         self.format == Format::Jitdump
     }
 
+    /// Whether `capture` made it from a map.
+    pub fn is_captured(&self) -> bool {
+        self.header_mark == Some(format::jitdump::CAPTURE_MARK)
+    }
+
     /// Whether it is empty, cut short or damaged.
     pub fn lost_records(&self) -> bool {
         [Fault::Empty, Fault::Cut, Fault::Damage].into_iter().any(|fault| self.faults.has(fault))
@@ -239,10 +244,16 @@ impl JitFile {
 /// Gives each moved function what was learnt about its load.
 fn share_with_moves(functions: &mut [Function]) {
     for at in 0..functions.len() {
-        let Function { start, time, moved_from, .. } = functions[at];
+        let Function { start, time, pid, tid, moved_from, .. } = functions[at];
         if let Some(distance) = moved_from {
-            functions[at] =
-                Function { start, time, moved_from, ..functions[at - distance.get() as usize] };
+            functions[at] = Function {
+                start,
+                time,
+                pid,
+                tid,
+                moved_from,
+                ..functions[at - distance.get() as usize]
+            };
         }
     }
 }

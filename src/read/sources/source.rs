@@ -68,6 +68,11 @@ impl Sources {
         Self { sources, functions, early_parents, is_used }
     }
 
+    /// The lives that run code of a dump that another process began before the recording.
+    pub fn heirs(&self) -> impl Iterator<Item = LifeId> {
+        self.early_parents.keys().copied()
+    }
+
     pub fn source_id(&self, id: FunctionId) -> SourceId {
         self.sources.raw.partition_point(|source| source.functions.end <= id).into()
     }

@@ -2,9 +2,9 @@
 //! that, and how many samples get a name.
 
 mod cache;
+mod patch;
 mod regions;
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -12,27 +12,15 @@ use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use self::cache::{Cache, Cached};
+pub use self::patch::{Filling, Patch};
 use self::regions::Regions;
 use crate::api::Result;
 use crate::format::perf_data::Sample;
-use crate::model::{FunctionId, LifeId, MappedFileId, Moment, Pid, SourceId};
+use crate::model::{FunctionId, LifeId, MappedFileId, Moment, SourceId};
 use crate::read::recording::{Recording, SampleContext};
 use crate::resolve::symbols::{Coverage, LineCoverage, Symbols};
-use crate::resolve::timeline::{Attribution, Doubt, Resolution, Timeline};
+use crate::resolve::timeline::{Attribution, Doubt, Placement, Resolution, Timeline};
 use crate::util::Progress;
-
-/// A mapping to write just before the first sample that needs it.
-pub struct Patch {
-    /// That sample's.
-    pub before: Moment,
-    pub life: LifeId,
-    /// A thread that is alive then.
-    pub tid: Pid,
-    /// Part or all of the function.
-    pub range: Range<u64>,
-    /// `None` blanks the range out.
-    pub function: Option<FunctionId>,
-}
 
 /// Samples, by their sampled address.
 #[derive(Default)]
@@ -47,6 +35,8 @@ pub struct SampleCounts {
 }
 
 pub struct Usage {
+    /// Those that become mappings, in time order.
+    pub placements: Vec<Placement>,
     /// In file order.
     pub patches: Vec<Patch>,
     pub counts: SampleCounts,
@@ -98,7 +88,8 @@ impl Usage {
             (patch.before.sequence, patch.before.time, patch.life, patch.range.start)
         });
         let seen = (!recording.has_aux_trace).then_some(pass.seen);
-        Ok(Self { patches, counts: all.counts, is_restored, seen })
+        let placements = timeline.placements.raw.clone();
+        Ok(Self { placements, patches, counts: all.counts, is_restored, seen })
     }
 }
 
@@ -179,7 +170,13 @@ impl Pass<'_> {
             self.seen[id].store(true, Relaxed);
         }
         if found.needs_patch {
-            let patch = Patch { before: moment, life, tid, range: found.cell.clone(), function };
+            let patch = Patch {
+                before: moment,
+                life,
+                tid,
+                range: found.cell.clone(),
+                filling: Filling::of(function),
+            };
             batch.add_patch((life, found.cell.start, found.during.start), patch);
         }
         found
