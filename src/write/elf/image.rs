@@ -4,7 +4,7 @@ use std::io;
 use std::io::{BufWriter, Seek, SeekFrom, Write};
 
 use super::builder::{BUILD_ID_LEN, Parts};
-use super::{Layout, Member, Window, anchored, lines, machine, plain, symbols};
+use super::{Layout, Member, Window, anchored, machine, plain, symbols, units};
 use crate::model::Target;
 
 /// Up to this size, copying a file into one buffer is cheaper than hashing and writing its parts.
@@ -41,7 +41,7 @@ impl<'a> Image<'a> {
             Layout::Plain => plain::lay_out(target, members)?,
             Layout::Anchored => anchored::lay_out(target, members)?,
         };
-        lines::add(&mut file, members, arrangement.base)?;
+        units::add(&mut file, members, arrangement.base)?;
         machine::add_attributes(&mut file);
         symbols::add(&mut file, members, &arrangement);
         let mut parts = file.finish()?;

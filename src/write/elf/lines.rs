@@ -1,198 +1,84 @@
-//! Source lines, as DWARF 4.
+//! The line program of a compile unit.
 
-use std::io;
 use std::num::NonZeroU32;
-use std::ops::Range;
 
-use gimli::write::{
-    Address, DebugLine, EndianVec, FileId, LineProgram, LineString, LineStringTable, StringTable,
-};
-use gimli::{Encoding, Format, LineEncoding, RunTimeEndian, constants as dw};
-use rustc_hash::FxHashMap;
+use gimli::write::{Address, FileId, LineProgram, LineString};
+use gimli::{Encoding, LineEncoding};
 
-use super::builder::Builder;
-use super::{Member, builder};
-use crate::model::{Row, Target};
-use crate::util::Endian;
+use super::Member;
+use crate::model::Row;
 
-const VERSION: u16 = 4;
-/// A reader decodes a whole unit to answer for one address, and perf gives addr2line one second.
-const MEMBERS_PER_UNIT: usize = 64;
-const UNKNOWN_FILE: &[u8] = b"[unknown]";
+pub const UNKNOWN_FILE: &[u8] = b"[unknown]";
 
-const UNIT_ABBREVIATION: u8 = 1;
-const FUNCTION_ABBREVIATION: u8 = 2;
-#[rustfmt::skip]
-const ABBREVIATIONS: [u8; 29] = [
-    UNIT_ABBREVIATION, dw::DW_TAG_compile_unit.0 as u8, dw::DW_CHILDREN_yes.0,
-    dw::DW_AT_stmt_list.0 as u8, dw::DW_FORM_sec_offset.0 as u8,
-    dw::DW_AT_low_pc.0 as u8, dw::DW_FORM_addr.0 as u8,
-    dw::DW_AT_high_pc.0 as u8, dw::DW_FORM_data8.0 as u8,
-    dw::DW_AT_name.0 as u8, dw::DW_FORM_string.0 as u8,
-    0, 0,
-    FUNCTION_ABBREVIATION, dw::DW_TAG_subprogram.0 as u8, dw::DW_CHILDREN_no.0,
-    dw::DW_AT_low_pc.0 as u8, dw::DW_FORM_addr.0 as u8,
-    dw::DW_AT_high_pc.0 as u8, dw::DW_FORM_data4.0 as u8,
-    dw::DW_AT_decl_file.0 as u8, dw::DW_FORM_data4.0 as u8,
-    dw::DW_AT_decl_line.0 as u8, dw::DW_FORM_data4.0 as u8,
-    dw::DW_AT_name.0 as u8, dw::DW_FORM_string.0 as u8,
-    0, 0,
-    0,
-];
-
-/// Adds the lines of `members`, whose addresses are their offsets plus `base`, if any has lines.
-///
-/// Then every byte of every member gets a row, with line 0 if need be: after 124 lookups in a row
-/// that find nothing, perf stops asking for a file's lines.
-pub(super) fn add(file: &mut Builder, members: &[Member], base: u64) -> io::Result<()> {
-    if members.iter().all(|member| member.lines.rows.is_empty()) {
-        return Ok(());
-    }
-    let target = file.target;
-    let encoding =
-        Encoding { format: Format::Dwarf32, version: VERSION, address_size: target.address_size() };
-    let endian =
-        if target.endian == Endian::Big { RunTimeEndian::Big } else { RunTimeEndian::Little };
-    let mut programs = DebugLine(EndianVec::new(endian));
-    let mut units = Vec::with_capacity(128);
-    let mut ranges = Vec::with_capacity(48);
-    for members in members.chunks(MEMBERS_PER_UNIT) {
-        let mut functions = Vec::new();
-        let program = line_program(encoding, members, base, |member, file, line| {
-            if member.code.is_none() {
-                put_function(&mut functions, target, member, base, (file, line));
-            }
-        })
-        .write(
-            &mut programs,
-            encoding,
-            &mut LineStringTable::default(),
-            &mut StringTable::default(),
-        )
-        .map_err(io::Error::other)?;
-        let code = base + members[0].offset..base + members[members.len() - 1].end();
-        let name = members
-            .iter()
-            .find_map(|member| member.lines.files.first())
-            .map_or(UNKNOWN_FILE, Vec::as_slice);
-        put_range(&mut ranges, target, units.len(), &code);
-        put_unit(&mut units, target, program.0, &code, name, &functions);
-    }
-    file.add_section(".debug_abbrev", builder::data(1), &ABBREVIATIONS);
-    file.add_section(".debug_info", builder::data(1), &units);
-    file.add_section(".debug_aranges", builder::data(1), &ranges);
-    file.add_section(".debug_line", builder::data(1), programs.slice());
-    Ok(())
+/// A file and a line, as a unit states them. Line 0 is none.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub file: FileId,
+    pub line: u32,
 }
 
-/// Tells `begins` the file number and line of each member's first byte.
-fn line_program(
-    encoding: Encoding,
-    members: &[Member],
-    base: u64,
-    mut begins: impl FnMut(&Member, u32, u32),
-) -> LineProgram {
-    let unnamed = || LineString::String(Vec::new());
-    let mut program =
-        LineProgram::new(encoding, LineEncoding::default(), unnamed(), None, unnamed(), None);
-    let mut numbers = FxHashMap::default();
-    let mut add_file = |program: &mut LineProgram, name: &[u8]| {
-        let id =
-            program.add_file(LineString::String(name.to_vec()), program.default_directory(), None);
-        let next = numbers.len() as u32 + 1;
-        (id, *numbers.entry(id).or_insert(next))
-    };
-    let mut files: Vec<(FileId, u32)> = Vec::new();
-    let mut previous_names: &[Vec<u8>] = &[];
-    for member @ Member { offset, size, lines, .. } in members {
+pub struct LineTable<'a> {
+    pub program: LineProgram,
+    /// The files of the member that was added last.
+    names: &'a [Vec<u8>],
+    files: Vec<FileId>,
+}
+
+impl<'a> LineTable<'a> {
+    pub fn new(encoding: Encoding) -> Self {
+        let unnamed = || LineString::String(Vec::new());
+        let program =
+            LineProgram::new(encoding, LineEncoding::default(), unnamed(), None, unnamed(), None);
+        Self { program, names: &[], files: Vec::new() }
+    }
+
+    /// Gives every byte of `member` a row, with line 0 if need be, and returns the first byte's
+    /// position. perf's `__get_srcline` gives up on a file after 124 lookups that find nothing.
+    pub fn add(&mut self, member: &'a Member, address: u64) -> Position {
+        let lines = &member.lines;
         // Neighbours nearly always come from the same files.
-        if lines.files != previous_names {
-            files.clear();
-            files.extend(lines.files.iter().map(|name| add_file(&mut program, name)));
-            previous_names = &lines.files;
+        if lines.files != self.names {
+            self.files = lines.files.iter().map(|name| self.add_file(name)).collect();
+            self.names = &lines.files;
         }
-        let starts_with_row = lines.rows.first().is_some_and(|row| row.offset == 0);
-        let only_file = (files.len() == 1 && !lines.rows.is_empty()).then_some(0);
-        let prologue = (!starts_with_row).then_some(Row {
-            offset: 0,
-            file: only_file,
-            line: None,
-            column: None,
-            inlined: None,
-        });
-
-        program.begin_sequence(Some(Address::Constant(base + offset)));
+        self.program.begin_sequence(Some(Address::Constant(address)));
+        let first = match lines.rows.first() {
+            Some(row) if row.offset == 0 => self.position(row.file, row.line),
+            Some(_) if self.files.len() == 1 => self.position(Some(0), None),
+            _ => self.position(None, None),
+        };
+        self.add_row(0, first);
         // No reader of ours is told of columns, so rows that differ only in them are one.
-        let distinct = lines.rows.chunk_by(|a, b| (a.file, a.line) == (b.file, b.line));
-        for row in prologue.iter().chain(distinct.map(|alike| &alike[0])) {
-            let line = row.line.map_or(0, NonZeroU32::get);
-            let known_file = row.file.and_then(|index| files.get(index as usize).copied());
-            let (file, number) = known_file.unwrap_or_else(|| add_file(&mut program, UNKNOWN_FILE));
-            if row.offset == 0 {
-                begins(member, number, line);
+        for alike in lines.rows.chunk_by(|a, b| (a.file, a.line) == (b.file, b.line)) {
+            let Row { offset, file, line, .. } = alike[0];
+            if offset > 0 {
+                let position = self.position(file, line);
+                self.add_row(offset, position);
             }
-            let next = program.row();
-            next.address_offset = row.offset.into();
-            next.file = file;
-            next.line = line.into();
-            program.generate_row();
         }
-        program.end_sequence((*size).into());
+        self.program.end_sequence(member.size.into());
+        first
     }
-    program
-}
 
-/// A compile unit. LLVM finds no line in one that does not state its addresses.
-fn put_unit(
-    out: &mut Vec<u8>,
-    target: Target,
-    program: usize,
-    code: &Range<u64>,
-    name: &[u8],
-    functions: &[u8],
-) {
-    let endian = target.endian;
-    let address_size = target.address_size();
-    endian.put_u32(out, 22 + u32::from(address_size) + (name.len() + functions.len()) as u32);
-    endian.put_u16(out, VERSION);
-    endian.put_u32(out, 0);
-    out.extend_from_slice(&[address_size, UNIT_ABBREVIATION]);
-    endian.put_u32(out, program as u32);
-    endian.put_address(out, address_size, code.start);
-    endian.put_u64(out, code.end - code.start);
-    out.extend_from_slice(name);
-    out.push(0);
-    out.extend_from_slice(functions);
-    out.push(0);
-}
-
-/// Outside an executable section, GNU addr2line takes a symbol's first byte for its declaration,
-/// and looks here instead of in the line table.
-fn put_function(
-    out: &mut Vec<u8>,
-    target: Target,
-    member: &Member,
-    base: u64,
-    (file, line): (u32, u32),
-) {
-    out.push(FUNCTION_ABBREVIATION);
-    target.endian.put_address(out, target.address_size(), base + member.offset);
-    for value in [member.size, file, line] {
-        target.endian.put_u32(out, value);
+    /// `file` is an index into the files of the member that was added last.
+    pub fn position(&mut self, file: Option<u32>, line: Option<NonZeroU32>) -> Position {
+        let known = file.and_then(|index| self.files.get(index as usize).copied());
+        Position {
+            file: known.unwrap_or_else(|| self.add_file(UNKNOWN_FILE)),
+            line: line.map_or(0, NonZeroU32::get),
+        }
     }
-    out.extend_from_slice(&member.name);
-    out.push(0);
-}
 
-/// A unit's entry in `.debug_aranges`, without which elfutils does not find it.
-fn put_range(out: &mut Vec<u8>, target: Target, unit: usize, code: &Range<u64>) {
-    let endian = target.endian;
-    let address_size = target.address_size();
-    endian.put_u32(out, 12 + 4 * u32::from(address_size));
-    endian.put_u16(out, 2);
-    endian.put_u32(out, unit as u32);
-    out.extend_from_slice(&[address_size, 0, 0, 0, 0, 0]);
-    for value in [code.start, code.end - code.start, 0, 0] {
-        endian.put_address(out, address_size, value);
+    fn add_file(&mut self, name: &[u8]) -> FileId {
+        let folder = self.program.default_directory();
+        self.program.add_file(LineString::String(name.to_vec()), folder, None)
+    }
+
+    fn add_row(&mut self, offset: u32, position: Position) {
+        let row = self.program.row();
+        row.address_offset = offset.into();
+        row.file = position.file;
+        row.line = position.line.into();
+        self.program.generate_row();
     }
 }

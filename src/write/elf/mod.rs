@@ -9,6 +9,7 @@ mod lines;
 mod machine;
 mod plain;
 mod symbols;
+mod units;
 
 use std::borrow::Cow;
 
