@@ -23,6 +23,23 @@ pub struct Fde<'data> {
 }
 
 impl Fde<'_> {
+    /// The rules of code that keeps `rbp` pointing at its caller's, below the return address.
+    pub const X86_64_FRAME_POINTER: Self = {
+        const RBP: u8 = 6;
+        const RETURN_ADDRESS: u8 = 16;
+        const MINUS_8: u8 = 0x78;
+        const DEFINE_FRAME: u8 = gimli::DW_CFA_def_cfa.0;
+        const SAVED: u8 = gimli::DW_CFA_offset.0;
+        let cie = Cie {
+            version: 1,
+            factors: &[1, MINUS_8, RETURN_ADDRESS],
+            is_augmented: false,
+            address_encoding: ABSOLUTE,
+            instructions: &[DEFINE_FRAME, RBP, 16, SAVED | RETURN_ADDRESS, 1, SAVED | RBP, 2],
+        };
+        Self { start: 0, is_relative: false, size: 0, cie, instructions: &[] }
+    };
+
     /// How many bytes of instructions a copy of it holds.
     pub fn byte_len(&self) -> usize {
         self.cie.instructions.len() + self.instructions.len()
@@ -202,6 +219,11 @@ impl Writer {
         self.bytes.resize(offset + size, 0);
         offset
     }
+}
+
+/// No copy of `fde` takes more, with its CIE and a search table of its own.
+pub fn most_bytes(fde: &Fde) -> usize {
+    fde.byte_len() + fde.cie.factors.len() + 128
 }
 
 /// The size of what [`search_table`] makes for `count` entries.

@@ -10,6 +10,9 @@ use crate::model::Target;
 use crate::util::Endian;
 
 pub const BUILD_ID_LEN: usize = 20;
+pub const CODE: &str = ".text";
+pub const NO_CODE: &str = ".nocode";
+pub const EXECUTABLE: elf::ProgramFlags = elf::ProgramFlags(elf::PF_R.0 | elf::PF_X.0);
 const NOTE_LEN: u64 = 16 + BUILD_ID_LEN as u64;
 
 /// A file in three parts, so that the code need not be copied.
@@ -91,7 +94,7 @@ impl<'a> Builder<'a> {
         offset
     }
 
-    /// Adds a section whose contents are arrangement already, and returns its index.
+    /// Adds a section whose contents are placed already, and returns its index.
     pub fn add_header(&mut self, header: SectionHeader) -> u32 {
         self.sections.push(header);
         self.sections.len() as u32
@@ -110,10 +113,17 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// Adds the headers of the note. If it `is_loaded`, its address is its offset.
-    pub fn add_note(&mut self, is_loaded: bool) {
-        let (flags, address) =
-            if is_loaded { (elf::SHF_ALLOC, self.note_offset) } else { Default::default() };
+    /// Adds an empty first `.text`, and returns its index. perf's `map__rip_2objdump` turns an
+    /// offset into an address by that section, and will add `base`.
+    pub fn add_text_base(&mut self, base: u64) -> u32 {
+        let name = self.name(CODE);
+        self.add_header(code(name, 0, base, 0))
+    }
+
+    /// Adds the headers of the note, which is loaded if the start of the file has an address.
+    pub fn add_note(&mut self, base: Option<u64>) {
+        let flags = if base.is_some() { elf::SHF_ALLOC } else { Default::default() };
+        let address = base.map_or(0, |base| base + self.note_offset);
         let sh_name = self.name(".note.gnu.build-id");
         self.add_header(SectionHeader {
             sh_name,
@@ -124,13 +134,13 @@ impl<'a> Builder<'a> {
             sh_size: NOTE_LEN,
             ..data(4)
         });
-        let memory_size = if is_loaded { NOTE_LEN } else { 0 };
+        let memory_size = if base.is_some() { NOTE_LEN } else { 0 };
         let note = segment(elf::PT_NOTE, self.note_offset, address, NOTE_LEN);
         self.add_segment(ProgramHeader { p_memsz: memory_size, p_align: 4, ..note });
     }
 
     /// Writes the headers. The build id is left as zeros.
-    pub fn finish(mut self) -> io::Result<Parts<'a>> {
+    pub fn finish(mut self, e_type: elf::FileType) -> io::Result<Parts<'a>> {
         let encoder = self.encoder;
         let endian = self.target.endian;
         let sh_name = self.name(".shstrtab");
@@ -161,7 +171,7 @@ impl<'a> Builder<'a> {
         }
 
         let header = FileHeader {
-            e_type: elf::ET_DYN,
+            e_type,
             e_machine: elf::Machine(self.target.machine),
             e_flags: machine::flags(self.target),
             ..FileHeader::default()
@@ -192,50 +202,28 @@ pub fn data(alignment: u64) -> SectionHeader {
     }
 }
 
-pub fn section_name(has_code: bool) -> &'static str {
-    if has_code { ".text" } else { ".nocode" }
+/// The header of a section of functions.
+pub fn code(sh_name: u32, sh_offset: u64, sh_addr: u64, sh_size: u64) -> SectionHeader {
+    let sh_flags = elf::SHF_ALLOC | elf::SHF_EXECINSTR;
+    SectionHeader { sh_name, sh_flags, sh_addr, sh_offset, sh_size, ..data(1) }
 }
 
-/// The header of a section of functions, whose bytes are in the file if it `has_code`.
-pub fn functions(
-    sh_name: u32,
-    has_code: bool,
-    sh_offset: u64,
-    sh_addr: u64,
-    sh_size: u64,
-) -> SectionHeader {
-    let sh_type = if has_code { elf::SHT_PROGBITS } else { elf::SHT_NOBITS };
-    let sh_flags = if has_code { elf::SHF_ALLOC | elf::SHF_EXECINSTR } else { elf::SHF_ALLOC };
-    SectionHeader { sh_name, sh_type, sh_flags, sh_addr, sh_offset, sh_size, ..data(1) }
+/// The same for functions whose bytes are not known.
+pub fn no_code(sh_name: u32, sh_offset: u64, sh_addr: u64, sh_size: u64) -> SectionHeader {
+    let section = code(sh_name, sh_offset, sh_addr, sh_size);
+    SectionHeader { sh_type: elf::SHT_NOBITS, sh_flags: elf::SHF_ALLOC, ..section }
 }
 
 /// A read-only segment without alignment.
 pub fn segment(p_type: elf::ProgramType, p_offset: u64, address: u64, size: u64) -> ProgramHeader {
-    let p_vaddr = address;
-    let p_paddr = address;
-    let p_filesz = size;
-    let p_memsz = size;
     ProgramHeader {
         p_type,
         p_flags: elf::PF_R,
         p_offset,
-        p_vaddr,
-        p_paddr,
-        p_filesz,
-        p_memsz,
+        p_vaddr: address,
+        p_paddr: address,
+        p_filesz: size,
+        p_memsz: size,
         p_align: 1,
     }
-}
-
-/// A segment of which only the first `p_filesz` bytes are in the file. It is executable if a
-/// section in it `has_code`.
-pub fn load(
-    has_code: bool,
-    p_offset: u64,
-    address: u64,
-    p_filesz: u64,
-    size: u64,
-) -> ProgramHeader {
-    let p_flags = if has_code { elf::PF_R | elf::PF_X } else { elf::PF_R };
-    ProgramHeader { p_flags, p_filesz, ..segment(elf::PT_LOAD, p_offset, address, size) }
 }

@@ -1,21 +1,19 @@
 //! A finished ELF file, with its build id.
 
 use std::io;
-use std::io::{BufWriter, Seek, SeekFrom, Write};
+use std::io::{BufWriter, Write};
 
 use super::builder::{BUILD_ID_LEN, Parts};
-use super::{Layout, Member, Window, anchored, machine, plain, symbols, units};
+use super::{Extent, Layout, Member, Window, anchored, machine, plain, symbols, units};
 use crate::model::Target;
 
 /// Up to this size, copying a file into one buffer is cheaper than hashing and writing its parts.
 const SMALL_FILE_BYTES: u64 = 256 << 10;
-/// More zeros than this at the end of a file are left as a hole.
-const MOST_WRITTEN_PADDING: u64 = 4096;
 /// BLAKE3 is fast only on long runs of bytes.
 const HASH_BUFFER_BYTES: u64 = 128 << 10;
 
 pub struct Image<'a> {
-    /// A hash of the file up to its padding, with zeros in its own place.
+    /// A hash of the file, with zeros in its own place.
     pub build_id: [u8; BUILD_ID_LEN],
     pub window: Option<Window>,
     contents: Contents<'a>,
@@ -23,11 +21,17 @@ pub struct Image<'a> {
 
 enum Contents<'a> {
     Whole(Vec<u8>),
-    Parts { parts: Parts<'a>, padding: u64 },
+    Parts(Parts<'a>),
 }
 
 impl<'a> Image<'a> {
-    pub fn build(target: Target, layout: Layout, members: &'a [Member]) -> io::Result<Self> {
+    /// Without an `extent`, an anchored file reaches from its first member to its last.
+    pub fn build(
+        target: Target,
+        layout: Layout,
+        members: &'a [Member],
+        extent: Option<Extent>,
+    ) -> io::Result<Self> {
         require(!members.is_empty(), "there are none")?;
         require(members.windows(2).all(|pair| pair[0].end() <= pair[1].offset), "they overlap")?;
         let has_its_size =
@@ -38,23 +42,27 @@ impl<'a> Image<'a> {
         )?;
 
         let (mut file, arrangement) = match layout {
-            Layout::Plain => plain::lay_out(target, members)?,
-            Layout::Anchored => anchored::lay_out(target, members)?,
+            Layout::Plain | Layout::Movable => plain::lay_out(target, layout, members)?,
+            Layout::Anchored => {
+                let last = &members[members.len() - 1];
+                let range = members[0].address..last.address + u64::from(last.size);
+                let extent = extent.unwrap_or(Extent { range, neighbours: Vec::new() });
+                anchored::lay_out(target, members, &extent)?
+            }
         };
-        units::add(&mut file, members, arrangement.base)?;
+        units::add(&mut file, members, &arrangement)?;
         machine::add_attributes(&mut file);
         symbols::add(&mut file, members, &arrangement);
-        let mut parts = file.finish()?;
+        let mut parts = file.finish(arrangement.file_type)?;
 
         let id_range = parts.head.len() - BUILD_ID_LEN..parts.head.len();
-        let (size, mut build_id) = (parts.tail_offset + parts.tail.len() as u64, [0; BUILD_ID_LEN]);
-        let padding = arrangement.least_size.saturating_sub(size);
-        let contents = if size <= SMALL_FILE_BYTES && padding <= MOST_WRITTEN_PADDING {
-            let mut whole = Vec::with_capacity((size + padding) as usize);
+        let size = parts.tail_offset + parts.tail.len() as u64;
+        let mut build_id = [0; BUILD_ID_LEN];
+        let contents = if size <= SMALL_FILE_BYTES {
+            let mut whole = Vec::with_capacity(size as usize);
             write_parts(&parts, &mut whole)?;
             build_id.copy_from_slice(&blake3::hash(&whole).as_bytes()[..BUILD_ID_LEN]);
             whole[id_range].copy_from_slice(&build_id);
-            whole.resize((size + padding) as usize, 0);
             Contents::Whole(whole)
         } else {
             let mut hasher = BufWriter::with_capacity(
@@ -65,21 +73,16 @@ impl<'a> Image<'a> {
             hasher.flush()?;
             build_id.copy_from_slice(&hasher.get_ref().finalize().as_bytes()[..BUILD_ID_LEN]);
             parts.head[id_range].copy_from_slice(&build_id);
-            Contents::Parts { parts, padding }
+            Contents::Parts(parts)
         };
         Ok(Self { build_id, window: arrangement.window, contents })
     }
 
     /// Writes the file. A large one comes in many small pieces, so `out` should have a buffer.
-    pub fn write_to(&self, out: &mut (impl Write + Seek)) -> io::Result<()> {
+    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
         match &self.contents {
             Contents::Whole(bytes) => out.write_all(bytes),
-            Contents::Parts { parts, padding: 0 } => write_parts(parts, out),
-            Contents::Parts { parts, padding } => {
-                write_parts(parts, out)?;
-                out.seek(SeekFrom::Current(*padding as i64 - 1))?;
-                out.write_all(&[0])
-            }
+            Contents::Parts(parts) => write_parts(parts, out),
         }
     }
 
@@ -87,7 +90,7 @@ impl<'a> Image<'a> {
     pub fn as_bytes(&self) -> Option<&[u8]> {
         match &self.contents {
             Contents::Whole(bytes) => Some(bytes),
-            Contents::Parts { .. } => None,
+            Contents::Parts(_) => None,
         }
     }
 }
@@ -133,6 +136,7 @@ mod tests {
             name,
             code: None,
             is_thumb: false,
+            generation: 0,
             lines: Default::default(),
             unwind_entries: Vec::new(),
         }
@@ -143,7 +147,7 @@ mod tests {
         let offsets =
             std::iter::successors(Some(first_offset(false)), |at| Some(next_offset(*at, 1 << 30)));
         let members: Vec<_> = offsets.take(5).map(|offset| member(offset, 1 << 30)).collect();
-        let image = Image::build(I386, Layout::Plain, &members).unwrap();
+        let image = Image::build(I386, Layout::Plain, &members, None).unwrap();
         let file = object::File::parse(image.as_bytes().unwrap()).unwrap();
         assert_eq!(file.symbols().last().unwrap().address(), 5 << 30);
     }
@@ -159,7 +163,7 @@ mod tests {
             (Layout::Anchored, vec![member(8, 8)]),
             (Layout::Anchored, vec![member(0, 8), member(1 << 30, 8)]),
         ] {
-            let error = Image::build(I386, layout, &members).err().unwrap();
+            let error = Image::build(I386, layout, &members, None).err().unwrap();
             assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
         }
     }

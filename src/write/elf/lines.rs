@@ -42,6 +42,7 @@ impl<'a> LineTable<'a> {
             self.names = &lines.files;
         }
         self.program.begin_sequence(Some(Address::Constant(address)));
+        self.program.row().column = member.generation.into();
         let first = match lines.rows.first() {
             Some(row) if row.offset == 0 => self.position(row.file, row.line),
             Some(_) if self.files.len() == 1 => self.position(Some(0), None),

@@ -37,6 +37,15 @@ pub(super) fn flags(target: Target) -> FileFlags {
     }
 }
 
+/// The usual size of a page, which perf asks its own host for.
+pub(super) fn page_size(target: Target) -> u64 {
+    match Machine(target.machine) {
+        elf::EM_PPC64 => 64 << 10,
+        elf::EM_LOONGARCH => 16 << 10,
+        _ => 4 << 10,
+    }
+}
+
 pub(super) fn add_attributes(file: &mut Builder) {
     match Machine(file.target.machine) {
         elf::EM_RISCV => {

@@ -1,35 +1,48 @@
 //! Makes the ELF files that perf reads names, code, lines and unwinding rules from.
 //!
-//! `docs/elf.md` explains the two layouts and what in perf calls for each.
+//! `docs/elf.md` explains the layouts and what in perf calls for each.
 
 mod anchored;
 mod builder;
+mod functions;
 mod image;
 mod lines;
 mod machine;
 mod plain;
 mod symbols;
 mod units;
+mod unwinding;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 pub use image::Image;
 pub use plain::{first_offset, next_offset};
+pub use unwinding::Rules;
 
 use crate::model::{Lines, UnwindEntry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
-    /// An ordinary shared object, in which an address is a file offset.
+    /// An executable with its functions one after another. If there is just one, it is linked at
+    /// its run-time address. Otherwise an address is a file offset.
     ///
     /// Its members all have code or all have none. Their offsets start at [`first_offset`] and go
     /// on at [`next_offset`].
     Plain,
-    /// For recordings that perf unwinds: a file that covers its functions' addresses and no others.
+    /// The same as a shared object, for one function that is mapped at several addresses.
+    Movable,
+    /// For recordings that perf unwinds: an executable that covers its [`Extent`] and no more.
     ///
-    /// A member's offset is its distance from the first at run time. All end within 1 GiB, and
-    /// there are at most 8192.
+    /// A member's offset is its distance from the extent's start.
     Anchored,
+}
+
+/// The run-time addresses for which libdw consults an anchored file.
+pub struct Extent<'a> {
+    pub range: Range<u64>,
+    /// The rules of other files' functions that lie there.
+    pub neighbours: Vec<Rules<'a>>,
 }
 
 /// One function in a file.
@@ -42,6 +55,9 @@ pub struct Member<'a> {
     pub name: Cow<'a, [u8]>,
     pub code: Option<&'a [u8]>,
     pub is_thumb: bool,
+    /// Differs between the functions that held one address, and is 0 for the first. It is written
+    /// as a column, since hotspot's `PerfUnwind::Location` tells them apart by nothing else.
+    pub generation: u16,
     pub lines: Lines,
     pub unwind_entries: Vec<UnwindEntry<'a>>,
 }
@@ -62,12 +78,13 @@ pub struct Window {
 
 /// Where a layout has put the members.
 struct Arrangement {
+    file_type: object::elf::FileType,
     /// A member's address in the file is its offset plus this.
     base: u64,
+    /// The same for a second copy of the lines.
+    second_base: Option<u64>,
     first_section: u32,
     /// Whether the members lie as they did at run time, each in a section of its own.
     is_spread: bool,
-    /// Zeros follow the section headers up to this size.
-    least_size: u64,
     window: Option<Window>,
 }

@@ -1,4 +1,4 @@
-//! The ordinary layout: functions one after another, and every address equal to its file offset.
+//! The ordinary layout: functions one after another, at the offsets that their mappings state.
 
 use std::io;
 
@@ -7,7 +7,7 @@ use object::write::elf::{ProgramHeader, SectionHeader};
 
 use super::builder::Builder;
 use super::image::require;
-use super::{Arrangement, Member, builder};
+use super::{Arrangement, Layout, Member, builder};
 use crate::format::eh_frame;
 use crate::format::eh_frame::SectionKind;
 use crate::model::Target;
@@ -21,6 +21,9 @@ const MISSING_CODE_OFFSET: u64 = 1 << 30;
 const REACH_OF_FRAMES: u64 = 3 << 29;
 /// Leaves a 32-bit file 1 GiB for names and lines.
 const END_OF_32_BIT_CODE: u64 = 3 << 30;
+/// How far above its own addresses libdw's `dwfl_report_offline` loads a shared object. perf's
+/// `libdw__addr2line` does not allow for that when it picks the module, so all else is an executable.
+const OFFLINE_SHIFT: u64 = 0x1_0000;
 
 /// The offset of the first member.
 pub fn first_offset(has_code: bool) -> u64 {
@@ -34,6 +37,7 @@ pub fn next_offset(offset: u64, size: u32) -> u64 {
 
 pub(super) fn lay_out<'a>(
     target: Target,
+    layout: Layout,
     members: &'a [Member],
 ) -> io::Result<(Builder<'a>, Arrangement)> {
     let has_code = members[0].code.is_some();
@@ -47,26 +51,59 @@ pub(super) fn lay_out<'a>(
 
     let target = Target { is_64: target.is_64 || end > END_OF_32_BIT_CODE, ..target };
     let mut file = Builder::new(target, 1 + usize::from(has_frames));
-    file.add_note(true);
+    // Readers that place the file by its mapping use the ordinary addresses. perf gets a second
+    // set, which the shifted module covers. A longer function would overlap its own copy.
+    let run_time_base = run_time_base(target, members);
+    let is_movable = layout == Layout::Movable && end - start <= OFFLINE_SHIFT;
+    let second_base = run_time_base.filter(|_| is_movable).map(|base| base + OFFLINE_SHIFT);
+    let base = run_time_base.unwrap_or(0);
+    file.add_note(Some(base));
     for member in members {
         if let Some(code) = member.code {
             file.add_code(member.offset, code);
         }
     }
-    let name = file.name(builder::section_name(has_code));
-    let first_section =
-        file.add_header(builder::functions(name, has_code, start, start, end - start));
-    if has_frames {
-        add_frames(&mut file, members);
+    let base_for_perf = second_base.unwrap_or(base);
+    let has_text_base = !has_code && base_for_perf != 0;
+    if has_text_base {
+        file.add_text_base(base_for_perf);
     }
-    file.add_segment(builder::load(has_code, 0, 0, file.end(), file.end().max(end)));
-    Ok((
-        file,
-        Arrangement { base: 0, first_section, is_spread: false, least_size: 0, window: None },
-    ))
+    let name = file.name(if has_code { builder::CODE } else { builder::NO_CODE });
+    let section = if has_code { builder::code } else { builder::no_code };
+    if let Some(second_base) = second_base {
+        file.add_header(section(name, start, second_base + start, end - start));
+    }
+    let first_section = file.add_header(section(name, start, base + start, end - start));
+    if has_frames {
+        add_frames(&mut file, members, base);
+    }
+    file.add_segment(ProgramHeader {
+        p_flags: if has_code || has_text_base { builder::EXECUTABLE } else { elf::PF_R },
+        p_memsz: file.end().max(end),
+        ..builder::segment(elf::PT_LOAD, 0, base, file.end())
+    });
+    let arrangement = Arrangement {
+        file_type: if second_base.is_some() { elf::ET_DYN } else { elf::ET_EXEC },
+        base,
+        second_base,
+        first_section,
+        is_spread: false,
+        window: None,
+    };
+    Ok((file, arrangement))
 }
 
-fn add_frames(file: &mut Builder, members: &[Member]) {
+/// The address for the start of the file that puts a lone member where it ran, if there is one.
+fn run_time_base(target: Target, members: &[Member]) -> Option<u64> {
+    let [member] = members else { return None };
+    let frames = member.unwind_entries.iter().map(|entry| eh_frame::most_bytes(&entry.fde));
+    let room = u64::from(member.size) + frames.sum::<usize>() as u64 + OFFLINE_SHIFT;
+    let end = member.address.checked_add(room)?;
+    let highest = if target.is_64 { u64::MAX } else { u32::MAX.into() };
+    member.address.checked_sub(member.offset).filter(|_| end <= highest)
+}
+
+fn add_frames(file: &mut Builder, members: &[Member], base: u64) {
     let endian = file.target.endian;
     let address_size = file.target.address_size();
     let frames_at = file.align(address_size.into());
@@ -81,9 +118,9 @@ fn add_frames(file: &mut Builder, members: &[Member]) {
     }
     entries.sort_unstable();
     endian.put_u32(&mut frames.bytes, 0);
-    let loaded = |sh_addr, alignment| SectionHeader {
+    let loaded = |offset, alignment| SectionHeader {
         sh_flags: elf::SHF_ALLOC,
-        sh_addr,
+        sh_addr: base + offset,
         ..builder::data(alignment)
     };
     file.add_section(".eh_frame", loaded(frames_at, address_size.into()), &frames.bytes);
@@ -94,6 +131,7 @@ fn add_frames(file: &mut Builder, members: &[Member]) {
         entries.into_iter().map(|(code, fde)| (relative(code), relative(fde))).collect();
     let table = eh_frame::search_table(endian, relative(frames_at), &entries);
     file.add_section(".eh_frame_hdr", loaded(table_at, 4), &table);
-    let segment = builder::segment(elf::PT_GNU_EH_FRAME, table_at, table_at, table.len() as u64);
+    let segment =
+        builder::segment(elf::PT_GNU_EH_FRAME, table_at, base + table_at, table.len() as u64);
     file.add_segment(ProgramHeader { p_align: 4, ..segment });
 }

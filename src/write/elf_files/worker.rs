@@ -33,8 +33,8 @@ impl<'a> Worker<'a> {
         let source = symbols.sources.source_id(ids[0]);
         let jit_file = symbols.file(ids[0]);
         let elf_folder = folders.of(source);
-        let members: Vec<Member> = ids.iter().map(|id| self.member(*id)).collect();
-        let image = Image::build(jit_file.target, file.layout, &members)
+        let members: Vec<Member> = ids.iter().map(|id| self.member(*id, file)).collect();
+        let image = Image::build(jit_file.target, file.layout, &members, None)
             .map_err(|error| Error::writing(&elf_folder.path, error, ELF_DIR))?;
         *build_id = image.build_id;
 
@@ -74,7 +74,7 @@ impl<'a> Worker<'a> {
         files.filter(|file| !file.is_intact()).try_for_each(Mapped::check_unchanged)
     }
 
-    fn member(&self, id: FunctionId) -> Member<'a> {
+    fn member(&self, id: FunctionId, planned: &PlannedFile) -> Member<'a> {
         let symbols = self.job.symbols;
         let function = &symbols.sources.functions[id];
         let file = symbols.file(id);
@@ -85,6 +85,7 @@ impl<'a> Worker<'a> {
             name: symbols.name(id),
             code: file.code(function),
             is_thumb: function.is_thumb,
+            generation: self.job.plan.generation(id, planned),
             lines: symbols.lines(id),
             unwind_entries: file.unwind_entries(function),
         }

@@ -2,6 +2,7 @@
 
 mod anchored_packs;
 mod choice;
+mod generations;
 mod numbers;
 mod packs;
 
@@ -10,6 +11,7 @@ use std::ops::Range;
 use choice::{Choice, Storage};
 use index_vec::IndexVec;
 use numbers::Numbers;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::api::Options;
 use crate::model::{ElfId, FunctionId, SourceId};
@@ -75,6 +77,8 @@ pub struct Plan {
     members: Vec<FunctionId>,
     /// `None` for a function that is not written.
     pub slots: IndexVec<FunctionId, Option<Slot>>,
+    /// Only those that are not 0.
+    generations: FxHashMap<FunctionId, u16>,
     /// Sampled moves that were refused a copy of their own, so that stacks may end at them.
     pub moves_without_unwinding: u64,
 }
@@ -103,6 +107,7 @@ impl Plan {
             files: IndexVec::new(),
             members: Vec::new(),
             slots: vec![None; request.sources.functions.len()].into(),
+            generations: generations::of(request),
             moves_without_unwinding: choice.moves_without_unwinding,
         };
         let mut singles = anchored_packs::add(&mut plan, request, &choice);
@@ -120,19 +125,31 @@ impl Plan {
         &self.members[file.members.start as usize..file.members.end as usize]
     }
 
+    /// What tells a member of `file` from the functions that held its addresses before it.
+    pub fn generation(&self, id: FunctionId, file: &PlannedFile) -> u16 {
+        // hotspot, which alone needs it, cannot read a plain pack.
+        let is_plain_pack = file.layout == Layout::Plain && file.number.is_none();
+        if is_plain_pack { 0 } else { self.generations.get(&id).copied().unwrap_or(0) }
+    }
+
     fn add_singles(&mut self, request: &Request, singles: &[FunctionId]) {
         if singles.is_empty() {
             return;
         }
         let numbers = Numbers::new(request.sources, request.layout == Layout::Anchored);
+        let moves = request.sources.functions.iter_enumerated().filter(|(_, it)| !it.is_load());
+        let moving: FxHashSet<_> = moves.map(|(id, moved)| id - moved.distance_to_load()).collect();
         self.files.raw.reserve_exact(singles.len());
         for &id in singles {
             let function = &request.sources.functions[id];
-            let offset = match request.layout {
-                Layout::Plain => elf::first_offset(function.has_code),
-                Layout::Anchored => 0,
+            let (layout, offset) = match request.layout {
+                Layout::Anchored => (Layout::Anchored, 0),
+                _ if moving.contains(&id) => {
+                    (Layout::Movable, elf::first_offset(function.has_code))
+                }
+                plain => (plain, elf::first_offset(function.has_code)),
             };
-            self.start_file(request.layout, Some(numbers.of(id, function)));
+            self.start_file(layout, Some(numbers.of(id, function)));
             self.add_member(id, offset, request.weight(id));
         }
     }

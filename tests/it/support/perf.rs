@@ -14,11 +14,7 @@ pub const UNKNOWN: &str = "[unknown]";
 pub(super) const NO_KERNEL_SYMBOLS: &str = "--kallsyms=/dev/null";
 
 /// The folders of `target/perf`, which `.ci/build-perf` and `.ci/get-perf` fill.
-const BUILDS: &[&str] = &[
-    "libunwind",
-    "libdw",
-    // "newest", // It finds no lines in our ELF files yet.
-];
+const BUILDS: &[&str] = &["libunwind", "libdw", "newest"];
 const BUILD_VERSION: (u32, u32) = (6, 12);
 
 #[derive(Clone, Debug)]

@@ -1,0 +1,135 @@
+//! The unwinding rules of an anchored file: `.debug_frame` for libdw, and a window for libunwind.
+
+use object::elf;
+use object::write::elf::SectionHeader;
+
+use super::builder::Builder;
+use super::{Extent, Member, Window, builder, machine};
+use crate::format::eh_frame;
+use crate::format::eh_frame::{Fde, SectionKind};
+use crate::model::{Target, UnwindEntry};
+
+/// Windows lie from here up: above any process's addresses, and below the kernel's.
+const WINDOW_SPACE: u64 = 1 << 60;
+/// libunwind reads whole aligned words.
+const WORD: u64 = 8;
+
+/// How to unwind `size` bytes at a run-time address.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    start: u64,
+    size: u64,
+    fde: Fde<'a>,
+}
+
+impl<'a> Rules<'a> {
+    /// The rules of `entry`, in a function at `address`.
+    pub fn new(entry: &UnwindEntry<'a>, address: u64) -> Self {
+        Self { start: address + u64::from(entry.offset), size: entry.size.into(), fde: entry.fde }
+    }
+}
+
+pub(super) fn add(file: &mut Builder, members: &[Member], extent: &Extent) -> Option<Window> {
+    let target = file.target;
+    let mut rules = Vec::new();
+    for member in members {
+        rules.extend(member.unwind_entries.iter().map(|entry| Rules::new(entry, member.address)));
+    }
+    rules.sort_by_key(|rules| rules.start);
+
+    let mut for_libunwind = rules.clone();
+    if needs_frame_pointer_rules(file, members) {
+        fill_with_frame_pointers(&mut for_libunwind, extent);
+    }
+    let window = if target.is_64 && !for_libunwind.is_empty() {
+        Some(add_window(file, &for_libunwind, extent.range.start))
+    } else {
+        // Finding nothing in a table, libunwind tries the frame pointer. Finding no table, it stops.
+        let size = eh_frame::search_table_size(0);
+        let mut table = eh_frame::search_table(target.endian, size as u32, &[]);
+        table.resize(size + WORD as usize, 0);
+        add_table(file, 0, &table);
+        None
+    };
+
+    rules.extend(&extent.neighbours);
+    if !rules.is_empty() {
+        let (frames, _) = write(target, SectionKind::Debug, &rules);
+        file.add_section(".debug_frame", builder::data(target.address_size().into()), &frames);
+    }
+    window
+}
+
+/// On x86-64, libunwind's `unw_step` trusts a frame pointer only if it can read the instruction.
+/// It reads at the offset that the mapping states, which can lie beyond the end of the file.
+fn needs_frame_pointer_rules(file: &Builder, members: &[Member]) -> bool {
+    let is_x86_64 = file.target.machine == elf::EM_X86_64.0;
+    is_x86_64 && members.last().is_some_and(|last| last.end() > file.end())
+}
+
+/// Gives every address of the extent that the sorted `rules` leave out those of a frame pointer.
+fn fill_with_frame_pointers(rules: &mut Vec<Rules>, extent: &Extent) {
+    let mut gaps = Vec::new();
+    let mut covered = extent.range.start;
+    let stated = rules.iter().map(|rules| rules.start..rules.start + rules.size);
+    for next in stated.chain(std::iter::once(extent.range.end..extent.range.end)) {
+        if covered < next.start {
+            let fde = Fde::X86_64_FRAME_POINTER;
+            gaps.push(Rules { start: covered, size: next.start - covered, fde });
+        }
+        covered = covered.max(next.end);
+    }
+    rules.append(&mut gaps);
+    rules.sort_by_key(|rules| rules.start);
+}
+
+/// Adds what libunwind reads: a search table, and after it frames that hold run-time addresses.
+///
+/// They are mapped where no process has memory, so they hide no function and no mapping cuts them.
+/// The table's offsets cannot reach the code from there, but libunwind compares only their low 32
+/// bits, and the window shares those with `base`. A hash in the high bits keeps neighbours apart.
+fn add_window(file: &mut Builder, rules: &[Rules], base: u64) -> Window {
+    let target = file.target;
+    let (frames, offsets) = write(target, SectionKind::Absolute, rules);
+    let low_half = (base - base % WORD) as u32;
+    let frames_at = eh_frame::search_table_size(rules.len()).next_multiple_of(WORD as usize);
+    let relative = |(rules, offset): (&Rules, usize)| {
+        ((rules.start as u32).wrapping_sub(low_half), (frames_at + offset) as u32)
+    };
+    let entries: Vec<_> = rules.iter().zip(offsets).map(relative).collect();
+
+    let mut contents = eh_frame::search_table(target.endian, frames_at as u32, &entries);
+    contents.resize(frames_at, 0);
+    contents.extend_from_slice(&frames);
+    contents.extend_from_slice(&[0; WORD as usize]);
+
+    let [a, b, c, d, ..] = *blake3::hash(&contents).as_bytes();
+    let high_half = u32::from_le_bytes([a, b, c, d]) >> 2;
+    let address = WINDOW_SPACE + (u64::from(high_half) << 32) + u64::from(low_half);
+    // perf's `elf_base_address` rounds the file's start down to a page, and so adds this back.
+    let rounding = base % machine::page_size(target);
+    let offset = add_table(file, address - rounding, &contents);
+    Window { address, offset, len: contents.len() as u64 }
+}
+
+/// Adds `.eh_frame_hdr` with the segments that it must have, and returns its offset.
+///
+/// libdw finds no entry for any address in it, and goes on to `.debug_frame`. It takes the file's
+/// extent from the first and the last segment, so this one lies between them.
+fn add_table(file: &mut Builder, sh_addr: u64, contents: &[u8]) -> u64 {
+    let offset = file.align(WORD);
+    let size = contents.len() as u64;
+    let header = SectionHeader { sh_addr, sh_flags: elf::SHF_ALLOC, ..builder::data(1) };
+    file.add_section(".eh_frame_hdr", header, contents);
+    file.insert_segment(builder::segment(elf::PT_LOAD, offset, sh_addr, size));
+    file.add_segment(builder::segment(elf::PT_GNU_EH_FRAME, offset, sh_addr, size));
+    offset
+}
+
+/// A section of frames, and where in it each of `rules` lies.
+fn write(target: Target, kind: SectionKind, rules: &[Rules]) -> (Vec<u8>, Vec<usize>) {
+    let mut frames = eh_frame::Writer::new(kind, target.endian, target.address_size());
+    let offsets = rules.iter().map(|rules| frames.add(&rules.fde, rules.start, rules.size));
+    let offsets = offsets.collect();
+    (frames.bytes, offsets)
+}

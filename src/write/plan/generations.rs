@@ -1,0 +1,54 @@
+//! Numbers the functions that held one address in turn.
+//!
+//! A generation depends only on the functions that came earlier in the dump, whether or not they
+//! are written. So a file is the same in every mode, and stays the same when its dump grows.
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::Request;
+use crate::model::FunctionId;
+use crate::read::sources::{Source, Sources};
+use crate::util::RangeMap;
+use crate::write::elf::Layout;
+
+/// The generation of each function that is not the first at its addresses.
+pub fn of(request: &Request) -> FxHashMap<FunctionId, u16> {
+    let sources = request.sources;
+    let mut generations = FxHashMap::default();
+    if request.options.pack && request.layout == Layout::Plain {
+        return generations;
+    }
+    for dump in sources.sources.iter().filter(|source| !source.is_fallback()) {
+        let mut holders = RangeMap::new();
+        for id in overlapping(sources, dump) {
+            let range = sources.functions[id].range();
+            let mut count: u32 = 0;
+            holders.insert(range.clone(), 0, |_, earlier| count = count.max(earlier));
+            holders.insert(range, count + 1, |_, _| ());
+            if count > 0 {
+                // libdw keeps 16 bits of a column.
+                generations.insert(id, ((count - 1) % u32::from(u16::MAX)) as u16 + 1);
+            }
+        }
+    }
+    generations
+}
+
+/// The functions of `dump` that share an address with another, in order. Most often they are few.
+fn overlapping(sources: &Sources, dump: &Source) -> Vec<FunctionId> {
+    let range = |id: FunctionId| sources.functions[id].range();
+    let mut by_address: Vec<_> = dump.function_ids().map(|id| (range(id).start, id)).collect();
+    by_address.par_sort_unstable();
+    let mut found = Vec::new();
+    let mut reached = 0;
+    for (at, &(start, id)) in by_address.iter().enumerate() {
+        let end = range(id).end;
+        if start < reached || by_address.get(at + 1).is_some_and(|(next, _)| *next < end) {
+            found.push(id);
+        }
+        reached = reached.max(end);
+    }
+    found.sort_unstable();
+    found
+}
