@@ -1,36 +1,22 @@
 //! `jitinject capture`.
 
-use std::env;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::console::Console;
-use super::{FAILURE, args, console};
-use crate::api::{Code, ErrorKind, Warning};
+use super::{args, child};
+use crate::api::{Code, Warning};
 use crate::command::capture::{Captured, Subject, capture};
-use crate::os::signals;
 use crate::util::{counted, shown};
-
-// What a shell gives for the same faults.
-const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
 
 pub fn run(arguments: args::Capture) -> anyhow::Result<u8> {
     let console = Console::new(arguments.quiet, arguments.verbose);
     let program = arguments.command.first().map(PathBuf::from);
     let subject = arguments.pid.map_or(Subject::Command(arguments.command), Subject::Running);
-    let captured =
-        match (capture(subject, &arguments.jit_dir, &|warning| console.warning(&warning)), program)
-        {
-            (Err(error), Some(program))
-                if error.kind() == ErrorKind::Read && error.path() == program =>
-            {
-                console::error(&error.into());
-                return Ok(if exists(&program) { CANNOT_RUN } else { NOT_FOUND });
-            }
-            (outcome, _) => outcome?,
-        };
+    let captured = match capture(subject, &arguments.jit_dir, &|warning| console.warning(&warning))
+    {
+        Ok(captured) => captured,
+        Err(error) => return child::not_run(error, program.as_deref()),
+    };
     if captured.without_code > 0 {
         let unread = captured.without_code;
         let all = counted(captured.functions, "function");
@@ -39,19 +25,7 @@ pub fn run(arguments: args::Capture) -> anyhow::Result<u8> {
         console.warning(&Warning::new(Code::CODE_UNREAD, &cause, effect));
     }
     console.summary(|| summary(&captured));
-    let Some(status) = captured.status else { return Ok(0) };
-    if let Some(signal) = status.signal() {
-        signals::die_by(signal);
-    }
-    Ok(status.code().map_or(FAILURE, |code| code as u8))
-}
-
-fn exists(program: &Path) -> bool {
-    if program.as_os_str().as_bytes().contains(&b'/') {
-        return program.exists();
-    }
-    env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .any(|folder| folder.join(program).is_file())
+    Ok(captured.status.map_or(0, child::end_like))
 }
 
 fn summary(captured: &Captured) -> Vec<String> {

@@ -3,12 +3,14 @@
 mod args;
 mod bundle;
 mod capture;
+mod child;
 mod console;
 mod inject;
 mod inspect;
 mod json;
 mod manual;
 mod progress;
+mod record;
 mod summary;
 
 use std::process::ExitCode;
@@ -44,12 +46,13 @@ pub fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> anyhow::Result<u8> {
-    // capture passes signals on to its command instead.
-    if !matches!(arguments.command, Some(Command::Capture(_))) {
-        signals::clean_up_on_signal().context("cannot set up the handling of signals")?;
+    // These pass signals on to their command instead.
+    if !matches!(arguments.command, Some(Command::Capture(_) | Command::Record(_))) {
+        clean_up_on_signal()?;
     }
     match arguments.command {
         None => inject::run(arguments.inject),
+        Some(Command::Record(arguments)) => record::run(*arguments),
         Some(Command::Inspect(arguments)) => inspect::run(arguments),
         Some(Command::Bundle(arguments)) => bundle::run(arguments),
         Some(Command::Capture(arguments)) => capture::run(arguments),
@@ -58,6 +61,10 @@ fn run(arguments: Arguments) -> anyhow::Result<u8> {
             console::print(|out| manual::completions(shell, out)).map(|()| 0)
         }
     }
+}
+
+fn clean_up_on_signal() -> anyhow::Result<()> {
+    signals::clean_up_on_signal().context("cannot set up the handling of signals")
 }
 
 /// clap takes any word without a flag for a subcommand, but it is more likely a file.

@@ -8,4 +8,6 @@ pub mod capture;
 pub mod inject;
 #[cfg(any(feature = "cli", fuzzing))]
 pub mod inspect;
+#[cfg(feature = "cli")]
+pub mod record;
 pub mod verdict;

@@ -4,6 +4,8 @@
 mod access;
 mod copy;
 mod folder;
+#[cfg(feature = "cli")]
+mod held;
 mod identity;
 mod kept;
 mod mapped;
@@ -27,6 +29,8 @@ mod system;
 pub use access::{Access, untrusted_owner};
 pub use copy::put_copy;
 pub use folder::{Folder, folder_of};
+#[cfg(feature = "cli")]
+pub use held::HeldCommand;
 pub use identity::{FileId, file_id, id_at, is_same_file};
 pub use kept::{Kept, is_same_destination};
 pub use mapped::{Mapped, open_regular};

@@ -1,11 +1,47 @@
-//! CPython.
+//! CPython, and the JIT compilers that are loaded into it.
 
-use super::{Program, Runtime, UNKNOWN};
+use super::{PROGRAM, Program, Runtime, Setup, UNKNOWN, Variable};
 
 pub const RUNTIME: Runtime = Runtime {
-    programs: &[Program {
-        binaries: &["python", "libpython"],
-        switch: "run Python 3.13 or later with -X perf_jit",
-    }],
+    programs: &[
+        Program {
+            name: "Numba",
+            binaries: &["libllvmlite"],
+            switch: "Numba reports its code only with NUMBA_ENABLE_PROFILING=1 and an LLVM that was built \
+                with LLVM_USE_PERF, which that of its PyPI package is not",
+            ..PROGRAM
+        },
+        Program {
+            name: "CinderX",
+            binaries: &["_cinderx"],
+            switch: "run CinderX with CINDERX_JIT_PERF_MAP=1 and CINDERX_JIT_DUMP_DIR=.",
+            ..PROGRAM
+        },
+        Program {
+            name: "Python",
+            binaries: &["python", "libpython"],
+            switch: "run Python 3.13 or later with -X perf_jit, and record with --call-graph dwarf",
+            environment,
+            shortfall,
+            needs_dwarf: true,
+            ..PROGRAM
+        },
+    ],
     ..UNKNOWN
 };
+
+/// `config_init_perf_profiling` lets the second, which is new in 3.13, override the first.
+fn environment(setup: &Setup) -> Vec<Variable> {
+    let mut variables = vec![Variable::new("PYTHONPERFSUPPORT", "1")];
+    if setup.has_dwarf_stacks {
+        variables.push(Variable::new("PYTHON_PERF_JIT_SUPPORT", "1"));
+    }
+    variables
+}
+
+fn shortfall(setup: &Setup) -> Option<(&'static str, &'static str)> {
+    (!setup.has_dwarf_stacks).then_some((
+        "shows its functions in these stacks only if it was built with frame pointers",
+        "if they are missing, use Python 3.13 or later and add --call-graph dwarf",
+    ))
+}

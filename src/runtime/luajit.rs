@@ -1,12 +1,14 @@
 //! LuaJIT, which writes only a perf map.
 
-use super::{NamedPosition, Program, Quirk, Runtime, UNKNOWN, position};
+use super::{NamedPosition, PROGRAM, Program, Quirk, Runtime, UNKNOWN, position};
 
 pub const RUNTIME: Runtime = Runtime {
     owns_name: Some(|name| trace_start(name).is_some()),
     programs: &[Program {
+        name: "LuaJIT",
         binaries: &["luajit", "libluajit"],
         switch: "build LuaJIT with -DLUAJIT_USE_PERFTOOLS and run it under `jitinject capture`",
+        ..PROGRAM
     }],
     position_in_name: trace_start,
     quirks: &[Quirk::LinesInNames],

@@ -3,19 +3,30 @@
 
 mod beam;
 mod cpython;
+mod dart;
 mod dotnet;
+mod guile;
 mod hotspot;
 mod javascriptcore;
 mod julia;
 pub mod luajit;
+mod moarvm;
+mod mono;
+mod onednn;
 mod php;
 mod position;
+mod postgresql;
+mod program;
 mod qemu;
 mod ruby;
+mod spidermonkey;
 pub mod v8;
+mod wasmer;
 mod wasmtime;
 
 pub use position::NamedPosition;
+use program::PROGRAM;
+pub use program::{Program, Setup, Trial, Variable};
 
 pub struct Runtime {
     /// What it puts in the unused word of a jitdump's header.
@@ -26,14 +37,6 @@ pub struct Runtime {
     /// Where in the source a function's name says that it starts.
     pub position_in_name: fn(&[u8]) -> Option<NamedPosition<'_>>,
     pub quirks: &'static [Quirk],
-}
-
-/// A program that has the runtime in it.
-struct Program {
-    /// How its command, or the name of a file that it maps, starts.
-    binaries: &'static [&'static str],
-    /// How to make it report its code.
-    switch: &'static str,
 }
 
 /// What a runtime is known to do, so that less evidence is needed to repair it.
@@ -56,7 +59,7 @@ pub const UNKNOWN: Runtime = Runtime {
 };
 
 /// A host of other runtimes, as CPython often is, comes after them.
-const ALL: [&Runtime; 12] = [
+const ALL: [&Runtime; 20] = [
     &v8::RUNTIME,
     &javascriptcore::RUNTIME,
     &hotspot::RUNTIME,
@@ -68,11 +71,22 @@ const ALL: [&Runtime; 12] = [
     &beam::RUNTIME,
     &ruby::RUNTIME,
     &qemu::RUNTIME,
+    &postgresql::RUNTIME,
+    &dart::RUNTIME,
+    &mono::RUNTIME,
+    &spidermonkey::RUNTIME,
+    &guile::RUNTIME,
+    &moarvm::RUNTIME,
+    &wasmer::RUNTIME,
+    &onednn::RUNTIME,
     &cpython::RUNTIME,
 ];
 
-pub const ANY_SWITCH: &str = "switch on the runtime's jitdump or perf map (node --perf-prof, python -X perf_jit, \
-    DOTNET_PerfMapEnabled=1, java -agentpath:libperf-jvmti.so), or pass its folder with --jit-dir";
+pub const ANY_SWITCH: &str = "record with `jitinject record`, or switch on the runtime's jitdump or \
+    perf map yourself; if it wrote one, pass its folder with --jit-dir";
+
+/// The file name of the JVMTI agent that is built with perf.
+pub const JVM_AGENT: &str = "libperf-jvmti.so";
 
 impl Runtime {
     /// The writer of a dump or map, from its header, some of its names and its process's binaries.
@@ -101,16 +115,16 @@ impl Runtime {
     }
 }
 
-impl Program {
-    fn is_among(&self, binaries: &[&[u8]]) -> bool {
-        self.binaries
-            .iter()
-            .any(|start| binaries.iter().any(|name| name.starts_with(start.as_bytes())))
-    }
+pub fn programs() -> impl Iterator<Item = &'static Program> {
+    ALL.iter().flat_map(|runtime| runtime.programs)
+}
+
+/// What a process with these binaries runs, if it is a program that we know.
+pub fn program_of(binaries: &[&[u8]]) -> Option<&'static Program> {
+    programs().find(|program| program.is_among(binaries))
 }
 
 /// What to switch on in a process with these binaries, if it is one that we know.
 pub fn switch(binaries: &[&[u8]]) -> Option<&'static str> {
-    let mut programs = ALL.iter().flat_map(|runtime| runtime.programs);
-    Some(programs.find(|program| program.is_among(binaries))?.switch)
+    Some(program_of(binaries)?.switch)
 }

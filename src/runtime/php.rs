@@ -1,8 +1,13 @@
 //! PHP.
 
-use super::{Program, Runtime, UNKNOWN};
+use super::{PROGRAM, Program, Runtime, UNKNOWN};
 
 pub const RUNTIME: Runtime = Runtime {
-    programs: &[Program { binaries: &["php"], switch: "run PHP with -d opcache.jit_debug=0x20" }],
+    programs: &[Program {
+        name: "PHP",
+        binaries: &["php", "php-", "libphp"],
+        switch: "run PHP with -d opcache.jit_debug=0x20",
+        ..PROGRAM
+    }],
     ..UNKNOWN
 };

@@ -1,8 +1,13 @@
 //! QEMU's user mode.
 
-use super::{Program, Runtime, UNKNOWN};
+use super::{PROGRAM, Program, Runtime, UNKNOWN};
 
 pub const RUNTIME: Runtime = Runtime {
-    programs: &[Program { binaries: &["qemu-"], switch: "run QEMU with -jitdump" }],
+    programs: &[Program {
+        name: "QEMU",
+        binaries: &["qemu-"],
+        switch: "run QEMU with -jitdump",
+        ..PROGRAM
+    }],
     ..UNKNOWN
 };

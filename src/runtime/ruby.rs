@@ -1,8 +1,13 @@
 //! Ruby's YJIT.
 
-use super::{Program, Runtime, UNKNOWN};
+use super::{PROGRAM, Program, Runtime, UNKNOWN};
 
 pub const RUNTIME: Runtime = Runtime {
-    programs: &[Program { binaries: &["ruby", "libruby"], switch: "run Ruby with --yjit-perf" }],
+    programs: &[Program {
+        name: "Ruby",
+        binaries: &["ruby", "libruby"],
+        switch: "run Ruby with --yjit-perf",
+        ..PROGRAM
+    }],
     ..UNKNOWN
 };
