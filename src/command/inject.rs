@@ -46,11 +46,10 @@ pub fn run(
         let stored = elf_files::write(plan, symbols, recording.input, options, &kept, progress);
         progress.end_phase("write ELFs");
         let written = stored.and_then(|stored| {
-            destination.write(
-                recording,
-                &mut Mappings::new(timeline, usage, plan, &stored),
-                progress,
-            )
+            let mut mappings = Mappings::new(timeline, usage, plan, &stored);
+            let mut warnings = destination.write(recording, &mut mappings, progress)?;
+            warnings.extend(stored.replaced.warning());
+            Ok(warnings)
         });
         // An input that changed is the cause of whatever else went wrong.
         analysis.inputs().try_for_each(Mapped::check_unchanged)?;

@@ -26,7 +26,7 @@ mod wasmtime;
 
 pub use position::NamedPosition;
 use program::PROGRAM;
-pub use program::{Program, Setup, Trial, Variable};
+pub use program::{Interpreter, Program, Setup, Trial, Variable};
 
 pub struct Runtime {
     /// What it puts in the unused word of a jitdump's header.
@@ -108,6 +108,10 @@ impl Runtime {
         let by_header = ALL.into_iter().find(has_mark);
         let by_file = by_header.or_else(|| ALL.into_iter().find(has_names));
         by_file.or_else(|| ALL.into_iter().find(has_binary)).unwrap_or(&UNKNOWN)
+    }
+
+    pub fn interpreter(&self) -> Option<&'static Interpreter> {
+        self.programs.iter().find_map(|program| program.interpreter.as_ref())
     }
 
     pub fn has(&self, quirk: Quirk) -> bool {

@@ -10,6 +10,9 @@ pub struct Program {
     pub binaries: &'static [&'static str],
     /// How to make it report its code.
     pub switch: &'static str,
+    /// What to do about a dump that it did not finish, if exiting normally is no cure.
+    pub cut_dump_advice: Option<&'static str>,
+    pub interpreter: Option<Interpreter>,
     /// The same as `switch`, for every process that inherits an environment.
     pub environment: fn(&Setup) -> Vec<Variable>,
     /// How to ask it first, if some versions stop at a switch that they lack.
@@ -26,12 +29,23 @@ pub const PROGRAM: Program = Program {
     name: "",
     binaries: &[],
     switch: "",
+    cut_dump_advice: None,
+    interpreter: None,
     environment: |_| Vec::new(),
     trial: None,
     shortfall: |_| None,
     needs_dwarf: false,
     pid_in_log_name: |_| None,
 };
+
+/// An interpreter that is reported as JIT code, and hides the functions that it runs.
+pub struct Interpreter {
+    /// Whether a name is that of a part of it.
+    pub is_part: fn(&[u8]) -> bool,
+    /// Whether a name is that of a function that it runs, which only `switch` puts in a dump.
+    pub is_interpreted: fn(&[u8]) -> bool,
+    pub switch: &'static str,
+}
 
 /// How a command is going to be recorded.
 pub struct Setup<'run> {

@@ -1,44 +1,86 @@
 //! Tells what became of an earlier injection.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::Verdict;
 use crate::api::Code;
 use crate::model::MappedFileId;
-use crate::read::recording::{Backing, Processes};
+use crate::read::recording::{Backing, MappedFile, Recording};
 use crate::resolve::samples::SampleCounts;
 use crate::util::{counted, path_of, shown};
+use crate::write::buildid_cache::build_id_at;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Loss {
+    Gone,
+    Replaced,
+}
 
 impl Verdict {
     /// Returns whether there was one.
     pub(super) fn add_earlier_injection(
         &mut self,
-        processes: &Processes,
+        recording: &Recording,
         counts: &SampleCounts,
     ) -> bool {
+        let processes = &recording.processes;
         let mappings = processes.lives.iter().flat_map(|life| life.memory.mappings());
-        let count =
-            mappings.filter(|mapping| matches!(mapping.backing, Backing::Injected(_))).count();
-        if count > 0 {
-            let mappings = counted(count as u64, "mapping");
-            self.notes.push(format!(
-                "{mappings} are from an earlier injection, so their processes are left as they are"
-            ));
+        let injected: Vec<MappedFileId> = mappings
+            .filter(|mapping| matches!(mapping.backing, Backing::Injected(_)))
+            .filter_map(|mapping| mapping.file())
+            .collect();
+        if injected.is_empty() {
+            return false;
         }
-        let path = |file: MappedFileId| path_of(&processes.files[file].path);
-        let (present, missing): (BTreeMap<_, u64>, _) =
-            counts.injected.iter().partition(|(file, _)| path(**file).exists());
-        let lost = missing.values().sum();
-        self.report.samples.jit_named += present.values().sum::<u64>();
-        self.report.samples.unnamed.no_source += lost;
-        if let Some(&first) = missing.keys().next() {
-            let samples = counted(lost, "sample");
+        let mappings = counted(injected.len() as u64, "mapping");
+        self.notes.push(format!(
+            "{mappings} are from an earlier injection, so their processes are left as they are"
+        ));
+
+        let files = BTreeSet::from_iter(injected).into_iter();
+        let mut lost: Vec<_> =
+            files.filter_map(|id| Some((id, loss_of(&processes.files[id])?))).collect();
+        // Callers count too: CPython's functions are never anything else.
+        if !lost.is_empty()
+            && let Ok(sampled) = recording.sampled_files()
+        {
+            let sampled: BTreeSet<_> = sampled.iter().map(|file| &file.path).collect();
+            lost.retain(|(id, _)| sampled.contains(&processes.files[*id].path));
+        }
+        self.report.samples.jit_named += counts.injected.values().sum::<u64>();
+        for (loss, fate, advice) in [
+            (Loss::Gone, "are gone", "inject the original recording again"),
+            (
+                Loss::Replaced,
+                "another run has replaced",
+                "inject the original recording again, with an --elf-dir of its own",
+            ),
+        ] {
+            let files = lost.iter().filter(|(_, its)| *its == loss).map(|(id, _)| *id);
+            let Some(first) = files.clone().next() else { continue };
+            let samples = files.clone().filter_map(|id| counts.injected.get(&id)).sum();
+            self.report.samples.jit_named -= samples;
+            self.report.samples.unnamed.no_source += samples;
+            let what = match samples {
+                0 => "callers".to_owned(),
+                _ => counted(samples, "sample"),
+            };
             let cause = format!(
-                "{samples} lie in files of an earlier injection that are gone, such as {}",
-                shown(path(first))
+                "{what} lie in files of an earlier injection that {fate}, such as {}",
+                shown(path_of(&processes.files[first].path))
             );
-            self.warn(Code::ELF_MISSING, &cause, "inject the original recording again");
+            self.warn(Code::ELF_MISSING, &cause, advice);
         }
-        count > 0
+        true
+    }
+}
+
+/// perf takes no names from a file whose build id is not that of its mapping.
+fn loss_of(file: &MappedFile) -> Option<Loss> {
+    let path = path_of(&file.path);
+    match &file.build_id {
+        _ if !path.exists() => Some(Loss::Gone),
+        Some(recorded) if build_id_at(path)? != *recorded => Some(Loss::Replaced),
+        _ => None,
     }
 }

@@ -2,6 +2,8 @@
 
 mod doubts;
 mod earlier;
+mod faults;
+mod interpreted;
 mod unreported;
 
 use std::path::Path;
@@ -49,16 +51,14 @@ pub fn of(analysis: &Analysis, options: &Options) -> Verdict {
     let mut verdict =
         Verdict { report, notes: log.notes.clone(), access: recording.input.access() };
     verdict.add_recording_faults(recording);
-    let warnings = &mut verdict.report.warnings;
-    warnings.extend(log.warnings.iter().map(|(_, warning)| warning.clone()));
-    for FileSymbols { file, faults, .. } in &symbols.by_source {
-        warnings.extend(faults.reports(file).filter_map(|fault| fault.warning(file.path())));
-    }
-    warnings.extend(symbols.warnings());
+    verdict.report.warnings.extend(log.warnings.iter().map(|(_, warning)| warning.clone()));
+    verdict.add_faults(analysis);
+    verdict.report.warnings.extend(symbols.warnings());
     verdict.add_doubts(recording, discovery, counts);
-    let was_injected = verdict.add_earlier_injection(&recording.processes, counts);
+    let was_injected = verdict.add_earlier_injection(recording, counts);
     let never_reported = verdict.add_unreported(&recording.processes, discovery, counts);
     verdict.report.warnings.extend(never_reported.filter(|_| !was_injected));
+    verdict.add_interpreted(analysis);
 
     if recording.has_aux_trace && options.only_sampled {
         let cause = "--only-sampled keeps every function, since aux trace can show any of them";
@@ -75,7 +75,7 @@ pub fn of(analysis: &Analysis, options: &Options) -> Verdict {
         verdict.warn(Code::UNWIND_LOST, &cause, "record with frame pointers");
     }
     if verdict.report.functions == 0 && !was_injected {
-        verdict.add_no_jit_code(recording, counts);
+        verdict.add_no_jit_code(recording, discovery, counts);
     }
     verdict
 }

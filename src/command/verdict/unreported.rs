@@ -16,8 +16,15 @@ use crate::util::{counted, shown};
 /// Up to one JIT sample in this many is put down to stubs that no runtime reports.
 const STUB_SHARE: u64 = 20;
 
+const FLUSH: &str = "let the process exit normally, as a runtime may write nothing out until then";
+
 impl Verdict {
-    pub(super) fn add_no_jit_code(&mut self, recording: &Recording, counts: &SampleCounts) {
+    pub(super) fn add_no_jit_code(
+        &mut self,
+        recording: &Recording,
+        discovery: &Discovery,
+        counts: &SampleCounts,
+    ) {
         let processes = &recording.processes;
         let with_switch = |id| Some((id, runtime::switch(&processes.binaries(id))?));
         let known = processes.lives.indices().take(10_000).filter_map(with_switch);
@@ -25,11 +32,14 @@ impl Verdict {
             (counts.unreported.get(id), processes.lives[*id].memory.has_jit_memory)
         });
         let cause = format!("no JIT code was found for {}", shown(&recording.input.path));
-        self.warn(
-            Code::NO_JIT_CODE,
-            &cause,
-            likeliest.map_or(runtime::ANY_SWITCH, |(_, switch)| switch),
-        );
+        // A process that wrote a file had its switch on.
+        let mut files = discovery.sources.sources.iter().zip(&discovery.files);
+        let is_likeliest = |life| likeliest.is_none_or(|(id, _)| id == life);
+        let advice = match files.find(|(source, _)| is_likeliest(source.life)) {
+            Some((_, file)) => &format!("{} has no functions, so {FLUSH}", shown(file.path())),
+            None => likeliest.map_or(runtime::ANY_SWITCH, |(_, switch)| switch),
+        };
+        self.warn(Code::NO_JIT_CODE, &cause, advice);
     }
 
     /// Returns the warning on code that a source leaves out, if there is much of it.
@@ -95,7 +105,8 @@ impl Verdict {
             "{} lie in code that the runtime never reported",
             counted(never_reported, "sample")
         );
-        let advice = "check that the runtime reports all its code, stubs included, and that it had flushed its dump";
+        let advice = "let the process exit normally, so that it flushes its dump or map, and check \
+            that the runtime reports all its code, stubs included";
         (never_reported > stubs.max(10))
             .then(|| Warning::new(Code::UNREPORTED_CODE, &cause, advice))
     }

@@ -26,6 +26,8 @@ use crate::util::Progress;
 #[derive(Default)]
 pub struct SampleCounts {
     pub named: u64,
+    /// Those that `named` counts.
+    pub by_function: FxHashMap<FunctionId, u64>,
     pub with_line: u64,
     pub with_first_line: u64,
     pub in_doubt: FxHashMap<(SourceId, Doubt), u64>,
@@ -191,6 +193,7 @@ impl Pass<'_> {
             Attribution::Named(id, doubts) => {
                 doubts.into_iter().for_each(|kind| doubt(id, kind));
                 counts.named += 1;
+                *counts.by_function.entry(id).or_default() += 1;
                 match self.lines.coverage(id, ip) {
                     Coverage::Line => counts.with_line += 1,
                     Coverage::FirstLine => counts.with_first_line += 1,
@@ -242,6 +245,7 @@ impl Batch {
         self.counts.named += other.counts.named;
         self.counts.with_line += other.counts.with_line;
         self.counts.with_first_line += other.counts.with_first_line;
+        add(&mut self.counts.by_function, other.counts.by_function);
         add(&mut self.counts.in_doubt, other.counts.in_doubt);
         add(&mut self.counts.unreported, other.counts.unreported);
         add(&mut self.counts.injected, other.counts.injected);

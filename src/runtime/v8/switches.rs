@@ -1,12 +1,13 @@
 //! How the programs that hold V8 are made to report their code.
 
-use crate::runtime::{PROGRAM, Program, Setup, Trial, Variable};
+use crate::runtime::{Interpreter, PROGRAM, Program, Setup, Trial, Variable};
 
 pub(super) const PROGRAMS: &[Program] = &[
     Program {
         name: "Node",
         binaries: &["node", "nodejs", "libnode"],
         switch: "run Node with --perf-prof",
+        interpreter: Some(IGNITION),
         environment: |setup| variables("NODE_OPTIONS", " ", setup),
         // Node 10 allows only some of the flags in NODE_OPTIONS, and exits at any other.
         trial: Some(Trial {
@@ -29,6 +30,8 @@ pub(super) const PROGRAMS: &[Program] = &[
         name: "Chromium",
         binaries: &["chromium", "chromium-", "chrome", "chrome-"],
         switch: "run Chromium with --no-sandbox --js-flags=--perf-prof,--perf-basic-prof",
+        // Its renderers end without tearing V8 down, even when the browser exits cleanly.
+        cut_dump_advice: Some("add --perf-basic-prof to --js-flags, for a map that names it"),
         pid_in_log_name,
         ..PROGRAM
     },
@@ -40,6 +43,18 @@ pub(super) const PROGRAMS: &[Program] = &[
         ..PROGRAM
     },
 ];
+
+const IGNITION: Interpreter = Interpreter {
+    is_part: |name| {
+        name.starts_with(b"BytecodeHandler:") || name.starts_with(b"Builtin:InterpreterEntry")
+    },
+    is_interpreted: |name| {
+        let tags = ["JS:~", "Function:~", "LazyCompile:~", "InterpretedFunction:"];
+        tags.iter().any(|tag| name.starts_with(tag.as_bytes()))
+    },
+    switch: "give V8 --interpreted-frames-native-stack and record with -g, to see each interpreted \
+        function as a caller",
+};
 
 fn variables(name: &'static str, separator: &'static str, setup: &Setup) -> Vec<Variable> {
     // A signal costs the dump its last buffer, which often has the hottest function. The map is

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 pub use location::perfs_own;
+use object::Object;
 
 use crate::api::setting::BUILDID_DIR;
 use crate::api::{Error, Result};
@@ -56,6 +57,12 @@ impl Cache {
         let target = Path::new("../..").join(entry_of(name, build_id));
         folder.symlink(link.file_name().unwrap_or_default(), &target)
     }
+}
+
+/// `None` if there is no ELF file with one at `path`.
+pub fn build_id_at(path: &Path) -> Option<Vec<u8>> {
+    let file = Mapped::open(path).ok()?;
+    Some(object::File::parse(&*file).ok()?.build_id().ok()??.to_vec())
 }
 
 fn entry_of(name: &Path, build_id: &[u8]) -> PathBuf {

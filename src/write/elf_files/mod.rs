@@ -1,6 +1,7 @@
 //! Builds the planned ELF files and puts them in their folders.
 
 mod folders;
+mod replaced;
 mod worker;
 
 use std::sync::Mutex;
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use folders::ElfFolders;
 use index_vec::IndexVec;
 use rayon::prelude::*;
+use replaced::Replaced;
 use rustc_hash::FxHashMap;
 use worker::Worker;
 
@@ -38,6 +40,7 @@ pub struct Stored<'run> {
     folders: ElfFolders,
     pub build_ids: IndexVec<ElfId, BuildId>,
     pub windows: FxHashMap<ElfId, Window>,
+    pub replaced: Replaced,
 }
 
 pub fn write<'run>(
@@ -52,12 +55,22 @@ pub fn write<'run>(
     let cache_folder = options.buildid_dir.as_deref().filter(|_| !plan.files.is_empty());
     let cache = cache_folder.map(Cache::open).transpose()?;
     let kept = kept.named(folders::PREFIX);
-    let job = Job { plan, symbols, progress, folders: &folders, kept, cache, done: 0.into() };
+    let replaced = Replaced::default();
+    let job = Job {
+        replaced: &replaced,
+        plan,
+        symbols,
+        progress,
+        folders: &folders,
+        kept,
+        cache,
+        done: 0.into(),
+    };
     let mut build_ids = vec![BuildId::default(); plan.files.len()];
     let mut windows = job.run(&mut build_ids, HEAVY_WORKERS, |file| file.weight > HEAVY)?;
     windows.extend(job.run(&mut build_ids, LIGHT_WORKERS, |file| file.weight <= HEAVY)?);
     let windows = windows.into_iter().collect();
-    Ok(Stored { sources: symbols.sources, folders, build_ids: build_ids.into(), windows })
+    Ok(Stored { sources: symbols.sources, folders, build_ids: build_ids.into(), windows, replaced })
 }
 
 impl Stored<'_> {
@@ -78,6 +91,7 @@ struct Job<'a> {
     kept: Option<Kept>,
     folders: &'a ElfFolders,
     cache: Option<Cache>,
+    replaced: &'a Replaced,
     done: AtomicU64,
 }
 

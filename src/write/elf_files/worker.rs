@@ -56,7 +56,9 @@ impl<'a> Worker<'a> {
             let failed = |error| Error::writing(&elf_folder.path.join(name), error, ELF_DIR);
             let staged = stage(&image, &folder, access).map_err(failed)?;
             self.check_sources(ids)?;
-            self.expects_old_file = staged.publish(&folder, name).map_err(failed)?;
+            let note_old = || self.job.replaced.note(&elf_folder.path.join(name), build_id);
+            self.expects_old_file =
+                staged.publish_after(note_old, &folder, name).map_err(failed)?;
         }
         self.folder = Some((elf_folder.number, folder));
         if let Some(cache) = &self.job.cache {

@@ -1,0 +1,58 @@
+//! Tells what the faults of the dumps and maps cost.
+
+use std::collections::BTreeMap;
+
+use super::Verdict;
+use crate::api::{Code, Warning};
+use crate::command::analysis::Analysis;
+use crate::model::SourceId;
+use crate::resolve::symbols::FileSymbols;
+use crate::runtime;
+use crate::util::{counted, shown};
+
+impl Verdict {
+    pub(super) fn add_faults(&mut self, analysis: &Analysis) {
+        let Analysis { recording, discovery, symbols, .. } = analysis;
+        let mut always_cut = BTreeMap::<_, Vec<SourceId>>::new();
+        for (id, FileSymbols { file, faults, .. }) in symbols.by_source.iter_enumerated() {
+            for warning in faults.reports(file).filter_map(|fault| fault.warning(file.path())) {
+                let life = discovery.sources.sources[id].life;
+                let program = (warning.code == Code::DUMP_TRUNCATED.name)
+                    .then(|| runtime::program_of(&recording.processes.binaries(life)))
+                    .flatten();
+                match program.and_then(|program| Some((program.name, program.cut_dump_advice?))) {
+                    Some(key) => always_cut.entry(key).or_default().push(id),
+                    None => self.report.warnings.push(warning),
+                }
+            }
+        }
+        for ((program, advice), dumps) in always_cut {
+            self.report.warnings.push(cut_dumps(analysis, program, advice, &dumps));
+        }
+    }
+}
+
+/// One warning for all the dumps of a program that never finishes any.
+fn cut_dumps(analysis: &Analysis, program: &str, advice: &str, dumps: &[SourceId]) -> Warning {
+    let Analysis { discovery, usage, .. } = analysis;
+    let sources = &discovery.sources.sources;
+    let lost =
+        |dump: &SourceId| usage.counts.unreported.get(&sources[*dump].life).map_or(0, |n| *n);
+    let has_map = |dump: &SourceId| {
+        sources.iter().any(|other| other.is_fallback() && other.life == sources[*dump].life)
+    };
+    let costliest = dumps.iter().copied().max_by_key(lost).unwrap_or(dumps[0]);
+    let cause = format!(
+        "{program} never finishes a dump, and left {} without the newest code, such as {}, so \
+         {} got no name",
+        counted(dumps.len() as u64, "dump"),
+        shown(discovery.files[costliest].path()),
+        counted(dumps.iter().map(lost).sum(), "sample"),
+    );
+    let mapped = "its maps name that code, and nothing can give it lines";
+    Warning::new(
+        Code::DUMP_TRUNCATED,
+        &cause,
+        if dumps.iter().all(has_map) { mapped } else { advice },
+    )
+}
