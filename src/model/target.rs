@@ -22,6 +22,15 @@ pub struct Recorded<'a> {
     pub endian: Endian,
 }
 
+impl Recorded<'_> {
+    /// Erlang's and oneDNN's dumps state x86-64 on every machine.
+    pub fn rules_out(self, stated_machine: u32) -> bool {
+        let is_other = |(machine, _)| !matches!(machine, elf::EM_X86_64 | elf::EM_386);
+        stated_machine == u32::from(elf::EM_X86_64.0)
+            && self.arch.and_then(machine_named).is_some_and(is_other)
+    }
+}
+
 /// Parts of the names that kernels and BFD give to machines. The first match counts.
 const NAMES: [(&str, Machine); 25] = [
     ("x86_64", elf::EM_X86_64),
@@ -64,7 +73,8 @@ impl Target {
         recorded: Recorded,
     ) -> Self {
         let named = [bfd_name, recorded.arch].map(|name| name.and_then(machine_named));
-        let stated = stated_machine.and_then(plausible_machine);
+        let stated =
+            stated_machine.filter(|&it| !recorded.rules_out(it)).and_then(plausible_machine);
         let machine =
             stated.or(named[0].or(named[1]).map(|(machine, _)| machine)).unwrap_or(elf::EM_NONE);
         let is_named_64 = named.into_iter().flatten().any(|named| named == (machine, true));
@@ -194,6 +204,15 @@ mod tests {
         for junk in [0, 0x7f3a, 0x1_003e] {
             assert_eq!(target(Some(junk), None, 0x1000, Some("aarch64")), (183, true));
             assert_eq!(target(Some(junk), None, 0x1000, None), (0, true));
+        }
+    }
+
+    #[test]
+    fn x86_64_is_not_believed_of_another_machine() {
+        assert_eq!(target(Some(62), None, 0x1000, Some("aarch64")), (183, true));
+        assert_eq!(target(Some(62), None, 0x1000, Some("armv7l")), (40, false));
+        for arch in [Some("i686"), Some("no such machine"), None] {
+            assert_eq!(target(Some(62), None, 0x1000, arch), (62, true));
         }
     }
 

@@ -48,6 +48,10 @@ pub enum Quirk {
     OverwrittenFileNames,
     /// The position in a name is all that is told of a function's lines.
     LinesInNames,
+    /// A row's address is the end of its code, and not the start.
+    RowsEndRanges,
+    /// Names and rows are V8's, and what a row means depends on the tier in its function's name.
+    JavaScriptRows,
 }
 
 pub const UNKNOWN: Runtime = Runtime {

@@ -16,14 +16,19 @@ pub fn split_number(text: &[u8]) -> Option<(&[u8], u32)> {
     Some((rest.strip_suffix(b":")?, str::from_utf8(number).ok()?.parse().ok()?))
 }
 
+/// `text` without the `:LINE` or `:LINE:COLUMN` that it ends in, the line and the column.
+pub fn split_position(text: &[u8]) -> Option<(&[u8], u32, Option<u32>)> {
+    let (rest, last) = split_number(text)?;
+    Some(match split_number(rest) {
+        Some((text, line)) => (text, line, Some(last)),
+        None => (rest, last, None),
+    })
+}
+
 /// The position in a name such as `get size /my app/a.js:3:9`. Both the function and the path can
 /// hold spaces, so the path starts at the first word that looks absolute, or else is the last.
 pub fn at_end(name: &[u8]) -> Option<NamedPosition<'_>> {
-    let (rest, last) = split_number(name)?;
-    let (text, line, column) = match split_number(rest) {
-        Some((text, line)) => (text, line, Some(last)),
-        None => (rest, last, None),
-    };
+    let (text, line, column) = split_position(name)?;
     let text = &text[text.len().saturating_sub(limits::FILE_NAME_BYTES + 1)..];
     let is_absolute = |path: &&[u8]| {
         let scheme = path.iter().take_while(|byte| byte.is_ascii_lowercase()).count();

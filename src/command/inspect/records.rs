@@ -2,6 +2,7 @@
 
 use std::io;
 use std::io::Write;
+use std::num::NonZeroU32;
 
 use serde::{Serialize, Serializer};
 
@@ -45,6 +46,9 @@ struct Listed {
 struct Row {
     address: String,
     line: i32,
+    /// The format calls it the discriminator. Left out where it is 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    column: Option<NonZeroU32>,
     /// Left out where it is that of the row before.
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,
@@ -75,12 +79,13 @@ fn lines<'a>(
     let mut rows = Vec::new();
     let mut last_file = None;
     if count <= limits::ROWS_PER_FUNCTION {
-        each_row(&mut |RawRow { address, line, file, .. }| {
+        each_row(&mut |RawRow { address, line, column, file }| {
             let is_repeat = last_file
                 .replace(file)
                 .is_some_and(|last| std::ptr::eq(last, file) || last == file);
             let file = (!is_repeat).then(|| printable(file));
-            rows.push(Row { address: format!("{address:#x}"), line, file });
+            let column = NonZeroU32::new(column);
+            rows.push(Row { address: format!("{address:#x}"), line, column, file });
         });
     }
     Listed { address: hex(address), rows, ..of_kind("lines") }
@@ -133,9 +138,10 @@ impl<'a> Records<'a> {
                 number.map_or(Ok(()), |number| write!(out, " {label} {number}"))?;
             }
             writeln!(out, "{}", entry.name.map(|name| format!("  {name}")).unwrap_or_default())?;
-            for Row { address, line, file } in entry.rows {
+            for Row { address, line, column, file } in entry.rows {
+                let column = column.map(|column| format!(" column {column}")).unwrap_or_default();
                 let file = file.map(|file| format!(" of {file}")).unwrap_or_default();
-                writeln!(out, "{:32}{address} line {line}{file}", "")?;
+                writeln!(out, "{:32}{address} line {line}{column}{file}", "")?;
             }
         }
         Ok(())
@@ -151,7 +157,7 @@ impl Serialize for Records<'_> {
 fn jitdump_entries(bytes: &[u8]) -> Option<impl Iterator<Item = Listed>> {
     use jitdump::{Body, Record};
     let header = jitdump::Header::parse(bytes)?;
-    let of_record = move |Record { offset, time, body, .. }| {
+    let of_record = move |Record { offset, size, time, body }| {
         let entry = match body {
             Body::Load(it) => {
                 Listed { index: Some(it.index), ..load(it.address, it.size, it.name) }
@@ -164,7 +170,8 @@ fn jitdump_entries(bytes: &[u8]) -> Option<impl Iterator<Item = Listed>> {
                 ..of_kind("move")
             },
             Body::Lines { address, rows } => {
-                lines(address, rows, |visit| jitdump::each_row(bytes, offset, header.endian, visit))
+                let written = jitdump::Rows::new(&bytes[offset..offset + size], header.endian);
+                lines(address, rows, |visit| written.visit(visit))
             }
             Body::Unwind { data, header_size, mapped_size } => Listed {
                 size: Some(data.len() as u64),

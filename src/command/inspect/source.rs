@@ -10,7 +10,7 @@ use crate::api::{Counts, Result};
 use crate::model::{Function, Recorded, TimeUnit};
 use crate::os::Mapped;
 use crate::read::jit_file::{FaultReport, Format, JitFile, Parsed};
-use crate::resolve::symbols::FileSymbols;
+use crate::resolve::symbols::{Coverage, FileSymbols};
 use crate::util::{Endian, counted, shown};
 
 /// How many locations of one fault the summary lists without `--records`.
@@ -38,6 +38,8 @@ struct Usable {
     functions: u64,
     with_code: u64,
     with_lines: u64,
+    /// Those of which only the function's first line is known.
+    with_first_line: u64,
     with_unwinding: u64,
 }
 
@@ -48,9 +50,10 @@ impl SourceInspection {
         let symbols = FileSymbols::survey(file, functions, parsed.runtime(&[]));
         file.bytes.check_unchanged()?;
         let loads =
-            functions.iter().zip(&symbols.has_lines).filter(|(function, _)| function.is_load());
+            functions.iter().zip(&symbols.coverage).filter(|(function, _)| function.is_load());
         let count =
             |has: fn(&Function) -> bool| loads.clone().filter(|(load, _)| has(load)).count() as u64;
+        let covered = |how| loads.clone().filter(|(_, coverage)| **coverage == how).count() as u64;
         let states_machine = file.format != Format::PerfMap && !file.bytes.is_empty();
         Ok(Self {
             path: shown(file.path()),
@@ -69,7 +72,8 @@ impl SourceInspection {
             usable: Usable {
                 functions: count(|_| true),
                 with_code: count(|load| load.has_code),
-                with_lines: loads.clone().filter(|(_, has_lines)| **has_lines).count() as u64,
+                with_lines: covered(Coverage::Line),
+                with_first_line: covered(Coverage::FirstLine),
                 with_unwinding: count(|load| load.unwind_entries > 0),
             },
             faults: symbols.faults.reports(file).collect(),
@@ -113,8 +117,13 @@ impl SourceInspection {
             writeln!(out, "  machine:   {machine}\n  clock:     {}", self.clock)?;
         }
         writeln!(out, "  holds:     {}", self.counts.in_words())?;
-        let Usable { functions, with_code, with_lines, with_unwinding } = self.usable;
+        let Usable { functions, with_code, with_lines, with_first_line, with_unwinding } =
+            self.usable;
         write!(out, "  usable:    {}: {with_code} with code, ", counted(functions, "function"))?;
-        writeln!(out, "{with_lines} with lines, {with_unwinding} with unwinding data")
+        write!(out, "{with_lines} with lines, ")?;
+        if with_first_line > 0 {
+            write!(out, "{with_first_line} with only their first line, ")?;
+        }
+        writeln!(out, "{with_unwinding} with unwinding data")
     }
 }

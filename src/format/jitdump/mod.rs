@@ -5,7 +5,7 @@ mod rows;
 mod writer;
 
 pub use reader::Reader;
-pub use rows::each_row;
+pub use rows::Rows;
 pub use writer::Writer;
 
 use crate::util::{Cursor, Endian};
@@ -99,10 +99,25 @@ pub struct Load<'data> {
     pub after_name: &'data [u8],
 }
 
+/// Padding belongs after a load's code, but some writers put zeros before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Padding {
+    BeforeCode,
+    AfterCode,
+}
+
 pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'_>> {
+    record_of_size(bytes, offset, stated_size(bytes, offset, endian)?, endian)
+}
+
+/// The size in a record's prefix. That of a [`Record`] differs where its rows prove this false.
+pub fn stated_size(bytes: &[u8], offset: usize, endian: Endian) -> Option<usize> {
+    Some(endian.u32(bytes.get(offset..)?, 4)? as usize)
+}
+
+fn record_of_size(bytes: &[u8], offset: usize, size: usize, endian: Endian) -> Option<Record<'_>> {
     let rest = bytes.get(offset..)?;
     let kind = endian.u32(rest, 0)?;
-    let size = endian.u32(rest, 4)? as usize;
     let mut at = Cursor::new(rest.get(8..size)?, endian);
     let time = at.u64()?;
     let body = match kind {
@@ -145,18 +160,27 @@ pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'
 }
 
 impl<'data> Load<'data> {
-    /// Padding belongs after the code, but some writers put zeros before it.
-    pub fn code(&self) -> Option<&'data [u8]> {
+    /// `usual` decides where the bytes do not show which side the padding is on.
+    pub fn code(&self, usual: Padding) -> Option<&'data [u8]> {
         let padding = self.padding()? as usize;
-        let size = self.size as usize;
-        let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
-        let leads = padding < 64
-            && is_zero(&self.after_name[..padding])
-            && !is_zero(&self.after_name[size..]);
-        Some(if leads { &self.after_name[padding..] } else { &self.after_name[..size] })
+        Some(match self.padded_side().unwrap_or(usual) {
+            Padding::BeforeCode => &self.after_name[padding..],
+            Padding::AfterCode => &self.after_name[..self.size as usize],
+        })
     }
 
-    /// How many bytes follow the code, if the code is there.
+    /// `None` if there are enough zeros at both ends, as when code ends in a short forward jump.
+    pub fn padded_side(&self) -> Option<Padding> {
+        let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+        match self.padding() {
+            Some(padding @ 1..64) if is_zero(&self.after_name[..padding as usize]) => {
+                (!is_zero(&self.after_name[self.size as usize..])).then_some(Padding::BeforeCode)
+            }
+            _ => Some(Padding::AfterCode),
+        }
+    }
+
+    /// How many bytes are not code, if the code is there.
     pub fn padding(&self) -> Option<u64> {
         (self.after_name.len() as u64).checked_sub(self.size)
     }

@@ -1,19 +1,33 @@
 //! Goes from record to record, and finds the next one after damage.
 
-use super::{Body, HEADER_SIZE, Header, PREFIX_SIZE, Record, UNWIND, is_near, record_at};
+use super::{
+    Body, HEADER_SIZE, Header, LINES, OVERWRITTEN_BYTES, PREFIX_SIZE, Record, Rows, UNWIND,
+    is_near, record_at, record_of_size, stated_size,
+};
 use crate::format::Item;
-use crate::util::Endian;
+use crate::util::{Endian, limits};
+
+/// Records are padded to a multiple of this, if at all.
+const ALIGNMENT: usize = 8;
 
 pub struct Reader<'data> {
     bytes: &'data [u8],
     endian: Endian,
     at: usize,
     last_time: Option<u64>,
+    /// How many more bytes may be searched for the true ends of line records.
+    search_budget: usize,
 }
 
 impl<'data> Reader<'data> {
     pub fn new(bytes: &'data [u8], header: &Header) -> Self {
-        let mut reader = Self { bytes, endian: header.endian, at: HEADER_SIZE, last_time: None };
+        let mut reader = Self {
+            bytes,
+            endian: header.endian,
+            at: HEADER_SIZE,
+            last_time: None,
+            search_budget: bytes.len().saturating_mul(64),
+        };
         let stated = header.size as usize;
         let is_false = !reader.is_boundary(stated) && reader.is_boundary(HEADER_SIZE);
         if (HEADER_SIZE..=bytes.len()).contains(&stated) && !is_false {
@@ -76,6 +90,31 @@ impl<'data> Reader<'data> {
         is_consistent && self.last_time.is_none_or(|last| last.abs_diff(record.time) < DAYS)
     }
 
+    /// The line record at `offset`, if it ends elsewhere than it states and its rows show where.
+    /// A writer that reckons the size from other file names than it writes is off by one name.
+    fn resized_lines(&mut self, offset: usize) -> Option<Record<'data>> {
+        let stated = stated_size(self.bytes, offset, self.endian)?;
+        let stated_end = offset.checked_add(stated)?;
+        if self.endian.u32(self.bytes, offset)? != LINES || self.is_convincing(stated_end) {
+            return None;
+        }
+        let rest = &self.bytes[offset..];
+        let longest = &rest[..rest.len().min(stated.saturating_add(limits::FILE_NAME_BYTES))];
+        let budget = self.search_budget.checked_sub(longest.len())?;
+        let find_end = || {
+            let last_file = Rows::new(longest, self.endian).last_file_onwards()?;
+            let start = offset + longest.len() - last_file.len();
+            let whole_name =
+                memchr::memchr_iter(0, last_file).find(|&nul| nul >= OVERWRITTEN_BYTES);
+            let furthest = whole_name.map_or(last_file.len(), |nul| nul + ALIGNMENT);
+            let nuls = memchr::memchr_iter(0, last_file).take_while(|&nul| nul < furthest);
+            nuls.map(|nul| start + nul + 1).find(|&end| self.is_convincing(end))
+        };
+        let end = find_end();
+        self.search_budget = budget;
+        record_of_size(self.bytes, offset, end? - offset, self.endian)
+    }
+
     /// A record that was torn, or whose size is false, swallows the start of a later one.
     fn may_swallow_another(&self, record: &Record) -> bool {
         let is_loose = match &record.body {
@@ -98,6 +137,10 @@ impl<'data> Iterator for Reader<'data> {
         let len = self.bytes.len();
         if offset >= len {
             return None;
+        }
+        if let Some(record) = self.resized_lines(offset) {
+            self.at += record.size;
+            return Some(Item::Record(record));
         }
         let is_credible = |record: &Record| match record.body {
             Body::Unknown(kind) => kind <= 0xff || self.is_boundary(offset + record.size),

@@ -4,36 +4,77 @@ use super::{OVERWRITTEN_BYTES, PREFIX_SIZE, is_near};
 use crate::format::RawRow;
 use crate::util::{Cursor, Endian};
 
-/// Visits the rows of the line record at `offset`. `None` if it holds fewer than it claims.
-pub fn each_row<'data>(
-    bytes: &'data [u8],
-    offset: usize,
+/// Stands for the file of the row before.
+const SAME_FILE: &[u8] = b"\xff";
+/// The address, line and column.
+const FIXED_PART: usize = 16;
+
+pub struct Rows<'data> {
+    rest: &'data [u8],
     endian: Endian,
-    mut visit: impl FnMut(RawRow<'data>),
-) -> Option<()> {
-    const SAME_FILE: &[u8] = b"\xff";
-    let record = bytes.get(offset..)?;
-    let mut at = Cursor::new(record.get(PREFIX_SIZE..endian.u32(record, 4)? as usize)?, endian);
-    let code = at.u64()?;
-    let count = at.u64()?;
-    let mut file: &[u8] = b"";
-    for remaining in (0..count).rev() {
-        let address = at.u64()?;
-        let line = at.u32()? as i32;
-        let column = at.u32()?;
-        let rest = at.rest();
+    code: u64,
+    remaining: u64,
+    file: &'data [u8],
+}
+
+impl<'data> Rows<'data> {
+    /// `record` is the whole of a line record, whatever size it states.
+    pub fn new(record: &'data [u8], endian: Endian) -> Self {
+        let mut at = Cursor::new(record.get(PREFIX_SIZE..).unwrap_or_default(), endian);
+        let code = at.u64().unwrap_or(0);
+        let remaining = at.u64().unwrap_or(0);
+        Self { rest: at.rest(), endian, code, remaining, file: b"" }
+    }
+
+    /// How many rows are to come, at most.
+    pub fn most(&self) -> usize {
+        self.remaining.min((self.rest.len() / (FIXED_PART + 1)) as u64) as usize
+    }
+
+    /// Visits the rows. `None` if there are fewer than the record claims.
+    pub fn visit(mut self, visit: impl FnMut(RawRow<'data>)) -> Option<()> {
+        self.by_ref().for_each(visit);
+        (self.remaining == 0).then_some(())
+    }
+
+    /// All that follows the fixed part of the last row, if every row is near the code.
+    pub(super) fn last_file_onwards(mut self) -> Option<&'data [u8]> {
+        while self.remaining > 1 {
+            let code = self.code;
+            self.next().filter(|row| is_near(row.address, code))?;
+        }
+        let is_row = self.remaining == 1 && is_near(self.endian.u64(self.rest, 0)?, self.code);
+        self.rest.get(FIXED_PART..).filter(|_| is_row)
+    }
+}
+
+impl<'data> Iterator for Rows<'data> {
+    type Item = RawRow<'data>;
+
+    #[inline]
+    fn next(&mut self) -> Option<RawRow<'data>> {
+        let remaining = self.remaining.checked_sub(1)?;
+        let (fixed, rest) = self.rest.split_first_chunk::<FIXED_PART>()?;
+        let file = self.file;
         let is_repeat =
             !file.is_empty() && rest.get(file.len()) == Some(&0) && rest.starts_with(file);
-        let len =
-            if is_repeat { file.len() } else { file_name_len(rest, code, remaining == 0, endian)? };
-        let name = &at.take(len + 1)?[..len];
-        // Keeping the earlier slice lets the visitor see a repeat without comparing it again.
-        if !is_repeat && name != SAME_FILE {
-            file = name;
+        let len = match is_repeat {
+            true => file.len(),
+            false => file_name_len(rest, self.code, remaining == 0, self.endian)?,
+        };
+        // Keeping the earlier slice lets the caller see a repeat without comparing it again.
+        if !is_repeat && &rest[..len] != SAME_FILE {
+            self.file = &rest[..len];
         }
-        visit(RawRow { address, line, column, file });
+        self.rest = &rest[len + 1..];
+        self.remaining = remaining;
+        Some(RawRow {
+            address: self.endian.u64(fixed, 0)?,
+            line: self.endian.u32(fixed, 8)? as i32,
+            column: self.endian.u32(fixed, 12)?,
+            file: self.file,
+        })
     }
-    Some(())
 }
 
 /// A NUL among a name's overwritten bytes ends it only if a row, or mere padding, follows.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use super::fault_kinds::Fault;
+use super::padding::Paddings;
 use super::{Faults, Format};
 use crate::api::Counts;
 use crate::format::jitdump::Move;
@@ -30,13 +31,14 @@ pub struct Collector {
     pub header_time: SourceTime,
     pub history: History,
     pub functions: Vec<Function>,
-
+    pub paddings: Paddings,
     pub tables: Vec<Table>,
+    /// The offset and true size of each line record that states a false one.
+    pub table_sizes: Vec<(u64, usize)>,
     /// The offsets of the unwinding records that hold frames.
     pub unwinds: Vec<u64>,
     /// The offsets at which records were lost.
     pub damage: Vec<u64>,
-
     pub counts: Counts,
     pub faults: Faults,
     holders: Holders,

@@ -72,6 +72,9 @@ faults! {
     HeaderFlags "header-flags": "" "the header has unknown flags",
         "all flags are ignored",
         "refuses the dump", Cost::None;
+    HeaderMachine "header-machine": "" "the header states x86-64, which the recorded machine cannot run",
+        "the recording's machine is used",
+        "uses the machine that perf was built for", Cost::None;
     UnknownRecord "unknown-record": "record" "of an unknown kind",
         "skipped",
         "skips each with a warning", Cost::None;
@@ -120,6 +123,24 @@ faults! {
     Bias "line-bias": "line table" "with every address 0x40 too high",
         "lowered by 0x40",
         "shows the line of the code 64 bytes earlier, or none", Cost::None;
+    TableSize "lines-size": "line table" "with a false size",
+        "read by the count of rows",
+        "loses the records that follow, and says nothing", Cost::None;
+    RowsEndRanges "rows-end-ranges": "line table" "with rows that mark the end of their code",
+        "each row is given to the code before it",
+        "gives code the line of the code before it", Cost::None;
+    BytecodeOffsets "bytecode-offsets": "line table" "with offsets into bytecode for addresses",
+        "that code gets the first line of its function",
+        "shows lines that may never have run", Cost::None;
+    InlinedRows "inlined-rows": "line table" "with rows of inlined functions that it does not name",
+        "each row gets the function and file that have its line and column",
+        "credits the caller, and may show the line in the caller's file", Cost::None;
+    FalsePositions "inlined-offsets": "line table" "with inlined rows, which are false if they are from another file",
+        "those get the first line of the compiled function",
+        "shows unrelated lines of the caller's file", Cost::None;
+    LaggingFile "file-lags": "line table" "in which each row has the file of the row before",
+        "each file is moved to its own row",
+        "shows the wrong file after each change of file", Cost::None;
     LinesOutOfPlace "lines-out-of-place": "line table" "not just before the matching load",
         "paired by address",
         "gives each table to the next load, or drops it", Cost::None;

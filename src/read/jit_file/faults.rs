@@ -1,4 +1,4 @@
-//! The seen of a file's faults, and the repairs and warnings that it makes.
+//! The tally of a file's faults, and the repairs and warnings that it makes.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -56,7 +56,7 @@ impl Faults {
         }
     }
 
-    pub(super) fn has(&self, fault: Fault) -> bool {
+    pub fn has(&self, fault: Fault) -> bool {
         self.0.contains_key(&fault)
     }
 

@@ -9,6 +9,7 @@ use crate::api::{Error, ErrorKind, Result};
 use crate::format::Item;
 use crate::format::jitdump::{
     Body, CAPTURE_MARK, COUNTER_TIMES, HEADER_SIZE, Header, LOAD_NAME_OFFSET, Reader, Record,
+    stated_size,
 };
 use crate::model::{Function, Pid, SourceTime, TimeUnit};
 use crate::os::Mapped;
@@ -26,6 +27,10 @@ pub fn read(file: &Mapped) -> Result<Collector> {
         match item {
             Item::Record(record) => {
                 is_closed = matches!(record.body, Body::Close);
+                if stated_size(file, record.offset, header.endian) != Some(record.size) {
+                    collector.faults.add(Fault::TableSize, record.offset as u64);
+                    collector.table_sizes.push((record.offset as u64, record.size));
+                }
                 add(&mut collector, &record);
             }
             Item::Damage { offset, len } => collector.damaged(offset, len),
@@ -80,13 +85,7 @@ fn add(collector: &mut Collector, record: &Record) {
                 ..Function::default()
             };
             if collector.load(offset, function, load.size, load.name.len()) {
-                match load.code() {
-                    None => collector.faults.add(Fault::NoCode, offset as u64),
-                    Some(code) if code.as_ptr_range().end != load.after_name.as_ptr_range().end => {
-                        collector.faults.add(Fault::PaddedLoad, offset as u64);
-                    }
-                    Some(_) => {}
-                }
+                collector.paddings.add(load, offset as u64, &mut collector.faults);
             }
         }
         Body::Move(ref moved) => collector.relocate(offset, time, moved),

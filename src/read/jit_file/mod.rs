@@ -5,6 +5,7 @@ mod fault_kinds;
 mod faults;
 mod jitdump;
 mod oprofile;
+mod padding;
 mod pairing;
 mod perf_map;
 mod unwinding;
@@ -19,7 +20,7 @@ pub use self::fault_kinds::Fault;
 pub use self::faults::{FaultReport, Faults};
 use crate::api::{Counts, Error, ErrorKind, Result};
 use crate::format;
-use crate::format::jitdump::{Body, Load, record_at};
+use crate::format::jitdump::{Body, Load, Padding, Rows, record_at, stated_size};
 use crate::format::sniff::FileKind;
 use crate::format::{RawRow, sniff};
 use crate::model::{
@@ -67,6 +68,9 @@ pub struct JitFile {
     /// Those of its structure. Names and lines are checked when they are decoded.
     pub faults: Faults,
     header_mark: Option<u32>,
+    padding: Padding,
+    /// By offset, the true size of each line record that states a false one.
+    table_sizes: Vec<(u64, usize)>,
     unwind_entries: Vec<unwinding::UnwindRef>,
 }
 
@@ -95,14 +99,20 @@ impl Parsed {
         let Collector { mut functions, mut history, mut faults, damage, .. } = found;
         let highest = functions.iter().map(|function| function.range().end - 1).max().unwrap_or(0);
         let bfd_name = found.bfd_name.as_deref();
+        let target = Target::of_source(found.machine, bfd_name, found.endian, highest, recorded);
+        if found.machine.is_some_and(|stated| recorded.rules_out(stated)) {
+            faults.add(Fault::HeaderMachine, 12);
+        }
         let file = JitFile {
             bytes,
             format,
-            target: Target::of_source(found.machine, bfd_name, found.endian, highest, recorded),
+            target,
             pid: found.pid,
             counts: found.counts,
             faults: Faults::default(),
             header_mark: found.header_mark,
+            padding: found.paddings.usual_side(target, &mut faults),
+            table_sizes: found.table_sizes,
             unwind_entries: Vec::new(),
         };
         file.find_thumb_code(&mut functions, &mut history);
@@ -140,7 +150,9 @@ impl JitFile {
         let size = u64::from(function.size);
         match self.format {
             _ if !function.has_code => None,
-            Format::Jitdump => self.load(function)?.code().filter(|code| code.len() as u64 == size),
+            Format::Jitdump => {
+                self.load(function)?.code(self.padding).filter(|code| code.len() as u64 == size)
+            }
             _ => slice(&self.bytes, function.name_at + u64::from(function.name_len) + 1, size),
         }
     }
@@ -148,16 +160,37 @@ impl JitFile {
     /// Visits the rows of the line record at `offset`. False if it holds fewer than it claims.
     pub fn each_row<'a>(&'a self, offset: NonZeroU64, mut visit: impl FnMut(RawRow<'a>)) -> bool {
         let Target { endian, is_64, .. } = self.target;
-        let offset = offset.get() as usize;
         let visit =
             |row: RawRow<'a>| visit(RawRow { address: self.code_address(row.address), ..row });
         let whole = match self.format {
             Format::Oprofile => {
-                format::oprofile::each_row(&self.bytes, offset, endian, is_64, visit)
+                format::oprofile::each_row(&self.bytes, offset.get() as usize, endian, is_64, visit)
             }
-            _ => format::jitdump::each_row(&self.bytes, offset, endian, visit),
+            _ => self.jitdump_rows(offset).visit(visit),
         };
         whole.is_some()
+    }
+
+    pub fn first_row(&self, offset: NonZeroU64) -> Option<RawRow<'_>> {
+        if self.format == Format::Jitdump {
+            return self.jitdump_rows(offset).next();
+        }
+        let mut first = None;
+        self.each_row(offset, |row| first = first.take().or(Some(row)));
+        first
+    }
+
+    /// The rows of the line record at `offset`, with their addresses as written. Another format
+    /// has none.
+    pub fn jitdump_rows(&self, offset: NonZeroU64) -> Rows<'_> {
+        let offset = offset.get();
+        let size = match self.table_sizes.binary_search_by_key(&offset, |&(offset, _)| offset) {
+            _ if self.format != Format::Jitdump => None,
+            Ok(found) => Some(self.table_sizes[found].1),
+            Err(_) => stated_size(&self.bytes, offset as usize, self.target.endian),
+        };
+        let record = size.and_then(|size| slice(&self.bytes, offset, size as u64));
+        Rows::new(record.unwrap_or_default(), self.target.endian)
     }
 
     pub fn unwind_entries(&self, function: &Function) -> Vec<UnwindEntry<'_>> {

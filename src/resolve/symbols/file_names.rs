@@ -10,6 +10,7 @@ use super::escape;
 use crate::format::jitdump::OVERWRITTEN_BYTES;
 use crate::read::jit_file::Fault;
 use crate::runtime::NamedPosition;
+use crate::util::limits;
 
 /// Every path in a dump's function names, by what would survive of it. `None` where several
 /// would look the same.
@@ -33,6 +34,14 @@ impl Scripts {
 
     fn only_match(&self, file: &[u8]) -> Option<&[u8]> {
         self.0.get(&file.len())?.get(tail(file))?.as_deref()
+    }
+
+    /// The true name of a file that [`is_odd`], if that is certain.
+    pub fn only_possible<'a>(&'a self, file: &'a [u8]) -> Option<&'a [u8]> {
+        let mut is_certain = true;
+        let restored =
+            self.restore(file, None, true, |fault| is_certain &= fault != Fault::FolderLost);
+        restored.filter(|_| is_certain)
     }
 
     /// The true name of a file that [`is_odd`], or as much of it as is certain. `own` is the path
@@ -80,6 +89,16 @@ fn tail(name: &[u8]) -> &[u8] {
 /// Whether `file` may need restoring.
 pub fn is_odd(file: &[u8]) -> bool {
     !escape::is_plain(file) && (starts_oddly(file) || str::from_utf8(file).is_err())
+}
+
+/// Whether `file` can be taken as it is.
+pub fn is_sound(file: &[u8]) -> bool {
+    !file.is_empty() && file.len() <= limits::FILE_NAME_BYTES && !is_odd(file)
+}
+
+/// Whether two names that are not equal are of different files, and not just overwritten.
+pub fn differ(one: &[u8], other: &[u8]) -> bool {
+    !is_odd(one) && !is_odd(other) || tail(one) != tail(other)
 }
 
 /// Whether the part of `file` that can be overwritten is anything but text.

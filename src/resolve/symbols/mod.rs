@@ -5,16 +5,19 @@ mod bias;
 mod coverage;
 mod escape;
 mod file_names;
-mod lines;
+mod file_symbols;
+mod positions;
 mod survey;
+mod table;
+mod v8;
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 pub use coverage::{Coverage, LineCoverage};
+pub use file_symbols::FileSymbols;
 use index_vec::IndexVec;
 use rayon::prelude::*;
-pub use survey::FileSymbols;
 
 use crate::api::{Options, Warning};
 use crate::model::{FunctionId, Lines, SourceId};
@@ -45,28 +48,34 @@ impl<'run> Symbols<'run> {
     }
 
     pub fn file(&self, id: FunctionId) -> &'run JitFile {
-        self.by_source[self.sources.source_id(id)].file
+        self.of_file(id).file
+    }
+
+    fn of_file(&self, id: FunctionId) -> &FileSymbols<'run> {
+        &self.by_source[self.sources.source_id(id)]
     }
 
     /// Never empty, and free of control characters.
     pub fn name(&self, id: FunctionId) -> Cow<'run, [u8]> {
-        self.by_source[self.sources.source_id(id)].name(&self.sources.functions[id])
+        self.of_file(id).name(&self.sources.functions[id])
     }
 
     /// Whether any of its bytes has a line.
     pub fn has_lines(&self, id: FunctionId) -> bool {
+        self.coverage(id) != Coverage::None
+    }
+
+    fn coverage(&self, id: FunctionId) -> Coverage {
         let source = self.sources.source_id(id);
-        self.by_source[source].has_lines
-            [(id - self.sources.sources[source].functions.start).index()]
+        let first = self.sources.sources[source].functions.start;
+        self.by_source[source].coverage[(id - first).index()]
     }
 
     pub fn lines(&self, id: FunctionId) -> Lines {
-        let symbols = &self.by_source[self.sources.source_id(id)];
-        if self.has_lines(id) {
-            symbols.lines(&self.sources.functions[id])
-        } else {
-            Lines::default()
+        if !self.has_lines(id) {
+            return Lines::default();
         }
+        self.of_file(id).lines(&self.sources.functions[id])
     }
 
     /// A hash of all that perf would show of a function: for a map's entry, just its name.

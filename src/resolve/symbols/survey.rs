@@ -1,74 +1,80 @@
 //! Looks once at every function, to settle what holds for the whole file and to count faults.
 //! It keeps no rows, since most are never asked for again or only one function at a time.
 
-use std::borrow::Cow;
 use std::num::NonZeroU64;
 
 use rayon::prelude::*;
 
 use super::bias::{BIAS, Votes};
 use super::file_names::Scripts;
-use super::{escape, file_names, lines};
+use super::table::Summary;
+use super::v8::{JavaScript, Reading};
+use super::{Coverage, FileSymbols, escape};
 use crate::model::Function;
 use crate::read::jit_file::{Fault, Faults, JitFile};
 use crate::runtime::{Quirk, Runtime};
 
-const FUNCTIONS_PER_TASK: usize = 1024;
-
-/// The names and positions of one dump or map.
-pub struct FileSymbols<'run> {
-    pub file: &'run JitFile,
-    /// The file's own, with those of its names and lines.
-    pub faults: Faults,
-    /// By function.
-    pub has_lines: Vec<bool>,
-    pub(super) runtime: &'static Runtime,
-    /// How much too high the addresses of its line rows are.
-    pub(super) bias: u64,
-    pub(super) scripts: Scripts,
-}
+const FUNCTIONS_PER_TASK: usize = 512;
 
 impl<'run> FileSymbols<'run> {
     pub fn survey(file: &'run JitFile, functions: &[Function], runtime: &'static Runtime) -> Self {
-        let tables = functions
-            .par_iter()
-            .with_min_len(FUNCTIONS_PER_TASK)
-            .filter(|function| function.is_load());
-        let (votes, has_odd_file) = tables
-            .filter_map(|function| survey_table(file, function))
-            .reduce(Default::default, |one, other| (one.0.plus(other.0), one.1 || other.1));
-        let named = functions.iter().filter(|function| function.is_load());
-        let named = named.filter_map(|load| (runtime.position_in_name)(file.raw_name(load)));
+        let summarise = |(index, function): (usize, &Function)| {
+            let table = function.lines_at.filter(|_| function.is_load())?;
+            Some(Summary::of(file, function, index as u32, table))
+        };
+        let numbered = functions.par_iter().enumerate().with_min_len(FUNCTIONS_PER_TASK);
+        let tables: Vec<_> = numbered.filter_map(summarise).collect();
+        let bias = bias_of(file, functions, &tables, runtime);
+        let find_scripts = || {
+            let loads = functions.iter().filter(|function| function.is_load());
+            let named = loads.filter_map(|load| (runtime.position_in_name)(file.raw_name(load)));
+            Scripts::named_in(named)
+        };
+        let is_spoilt = file.is_made_for_perf_inject() && tables.iter().any(|it| it.has_odd_file);
+        let scripts = if is_spoilt { find_scripts() } else { Scripts::default() };
+        let javascript = runtime
+            .has(Quirk::JavaScriptRows)
+            .then(|| JavaScript::survey(file, functions, &tables, &scripts, bias));
         let mut symbols = Self {
             file,
             faults: file.faults.clone(),
-            has_lines: vec![false; functions.len()],
+            coverage: Vec::with_capacity(functions.len()),
             runtime,
-            bias: if votes.show_bias(runtime.has(Quirk::BiasedRows)) { BIAS } else { 0 },
-            scripts: if has_odd_file { Scripts::named_in(named) } else { Scripts::default() },
+            bias,
+            rows_end_ranges: runtime.has(Quirk::RowsEndRanges) && !rows_start_ranges(&tables),
+            scripts,
+            javascript,
         };
-        let checked: Vec<_> =
-            functions.par_chunks(FUNCTIONS_PER_TASK).map(|chunk| symbols.check(chunk)).collect();
-        symbols.has_lines = checked.iter().flat_map(|(has_lines, _)| has_lines).copied().collect();
-        checked.into_iter().for_each(|(_, faults)| symbols.faults.append(faults));
-        for (at, function) in functions.iter().enumerate() {
-            symbols.has_lines[at] = symbols.has_lines[at - function.distance_to_load()];
-        }
+        symbols.check_all(functions, &tables);
         symbols
     }
 
-    pub fn name(&self, function: &Function) -> Cow<'run, [u8]> {
-        match self.file.raw_name(function) {
-            b"" => Cow::Borrowed(b"<unnamed>"),
-            raw => escape::name(raw, |_| ()),
+    fn check_all(&mut self, functions: &[Function], tables: &[Summary]) {
+        let check = |(number, chunk)| {
+            let first = number * FUNCTIONS_PER_TASK;
+            let earlier = tables.partition_point(|table| (table.function as usize) < first);
+            self.check_some(chunk, &tables[earlier..])
+        };
+        let chunks = functions.par_chunks(FUNCTIONS_PER_TASK).enumerate();
+        let checked: Vec<_> = chunks.map(check).collect();
+        for (coverage, faults) in checked {
+            self.coverage.extend(coverage);
+            self.faults.append(faults);
+        }
+        for (at, function) in functions.iter().enumerate() {
+            self.coverage[at] = self.coverage[at - function.distance_to_load()];
         }
     }
 
     /// Tells which of the loads have lines, and counts each kind of fault once for each.
-    fn check(&self, functions: &[Function]) -> (Vec<bool>, Faults) {
+    /// `tables` starts with theirs.
+    fn check_some(&self, functions: &[Function], tables: &[Summary]) -> (Vec<Coverage>, Faults) {
         let mut faults = Faults::default();
-        let mut rows = Vec::new();
-        let mut check = |function: &Function| {
+        let mut tables = tables.iter();
+        let check = |function: &Function| {
+            if !function.is_load() {
+                return Coverage::None;
+            }
             let offset = self.file.offset_of(function);
             if self.file.code(function).is_some_and(|code| code.iter().all(|&byte| byte == 0)) {
                 faults.add(Fault::ZeroCode, offset);
@@ -77,28 +83,81 @@ impl<'run> FileSymbols<'run> {
                 faults.add(Fault::EmptyName, offset);
             }
             escape::name(self.file.raw_name(function), |fault| faults.add_once(fault, offset));
-            let offset = function.lines_at.map_or(offset, NonZeroU64::get);
-            self.read_rows(function, &mut rows, |fault| faults.add_once(fault, offset));
-            rows.iter().any(|row| row.line.is_some())
+            match function.lines_at.and_then(|table| Some((table, tables.next()?))) {
+                Some((table, summary)) => self.check_table(function, table, summary, |fault| {
+                    faults.add_once(fault, table.get())
+                }),
+                None if self.row_in_name(function).is_some() => Coverage::Line,
+                None => self.coverage_by_name(function),
+            }
         };
-        (functions.iter().map(|function| function.is_load() && check(function)).collect(), faults)
+        (functions.iter().map(check).collect(), faults)
+    }
+
+    fn coverage_by_name(&self, function: &Function) -> Coverage {
+        if self.source_function(function).is_some() { Coverage::FirstLine } else { Coverage::None }
+    }
+
+    fn check_table(
+        &self,
+        function: &Function,
+        table: NonZeroU64,
+        summary: &Summary,
+        mut report: impl FnMut(Fault),
+    ) -> Coverage {
+        let size = i64::from(function.size);
+        let unbiased = |offset: i64| offset.saturating_sub(self.bias as i64);
+        let offsets = summary.offsets.map(|(low, high)| (unbiased(low), unbiased(high)));
+        let is_outside = offsets.is_some_and(|(lowest, highest)| lowest < 0 || highest > size);
+        let faults = [
+            (self.bias != 0, Fault::Bias),
+            (self.rows_end_ranges, Fault::RowsEndRanges),
+            (!summary.is_whole, Fault::RowsMissing),
+            (!summary.is_sorted, Fault::RowsUnsorted),
+            (is_outside, Fault::RowOutside),
+        ];
+        faults.into_iter().filter(|(has, _)| *has).for_each(|(_, fault)| report(fault));
+
+        let reading = self.reading(function);
+        if let Some(javascript) = self.javascript.as_ref().filter(|_| reading != Reading::AsWritten)
+        {
+            javascript.faults(reading, summary, table).for_each(&mut report);
+            // Files are taken from the functions' names, so nothing is assumed of them or lost.
+            self.check_first_file(function, table, |fault| match fault {
+                Fault::FileAssumed | Fault::FolderLost | Fault::FileLost => {
+                    report(Fault::OverwrittenFile)
+                }
+                _ => report(fault),
+            });
+            let has_rows = reading != Reading::FirstLine;
+            return if has_rows { Coverage::Line } else { self.coverage_by_name(function) };
+        }
+        let is_uniform = summary.has_all_lines
+            && !summary.has_odd_file
+            && !summary.has_several_files
+            && offsets
+                .is_some_and(|(lowest, highest)| lowest >= 0 && lowest < size && highest <= size);
+        let has_lines = if is_uniform {
+            self.check_first_file(function, table, report)
+        } else {
+            !self.positions_as_written(function, table, report).spans.is_empty()
+        };
+        if has_lines { Coverage::Line } else { Coverage::None }
     }
 }
 
-/// A table's vote on the bias, and whether any of its file names may need restoring.
-fn survey_table(file: &JitFile, function: &Function) -> Option<(Votes, bool)> {
-    let mut lowest = i64::MAX;
-    let mut highest = i64::MIN;
-    let mut has_odd_file = false;
-    let mut last_file: &[u8] = b"";
-    file.each_row(function.lines_at.filter(|_| file.is_made_for_perf_inject())?, |row| {
-        let offset = row.address.wrapping_sub(function.start) as i64;
-        lowest = lowest.min(offset);
-        highest = highest.max(offset);
-        if !has_odd_file && !lines::is_same(row.file, last_file) {
-            has_odd_file = file_names::is_odd(row.file);
-        }
-        last_file = row.file;
-    });
-    (lowest <= highest).then(|| (Votes::of_table(lowest, highest, function.size), has_odd_file))
+fn bias_of(file: &JitFile, functions: &[Function], tables: &[Summary], runtime: &Runtime) -> u64 {
+    let vote = |table: &Summary| {
+        let (lowest, highest) = table.offsets?;
+        Some(Votes::of_table(lowest, highest, functions[table.function as usize].size))
+    };
+    let votes = tables.iter().filter_map(vote).fold(Votes::default(), Votes::plus);
+    let is_biased = votes.show_bias(runtime.has(Quirk::BiasedRows));
+    if is_biased && file.is_made_for_perf_inject() { BIAS } else { 0 }
+}
+
+/// No range ends at a function's first byte, so an agent whose tables begin there has converted them.
+fn rows_start_ranges(tables: &[Summary]) -> bool {
+    let starts_at_zero = |table: &&Summary| table.offsets.is_some_and(|(lowest, _)| lowest == 0);
+    2 * tables.iter().filter(starts_at_zero).count() > tables.len()
 }

@@ -2,10 +2,32 @@
 
 use super::*;
 
+/// For runtimes whose rows mean what they seem to.
 fn dumps(name: &str) {
     in_every_mode(name, |case, perf, input, _| {
         case.check("check-lines", perf, input, "out");
     });
 }
 
-cases!(dumps: jvm17 tiny_plain tiny_move node20_fp julia);
+/// Against V8's own log.
+fn javascript(name: &str) {
+    in_every_mode(name, |case, perf, _, injected| {
+        assert_eq!(injected.stderr, "");
+        let shares = case.check("check-truth", perf, "truth.jsonl", "out");
+        let share = |verdict: &str| shares[verdict].as_f64().unwrap();
+        assert!(share("exact") >= 98.0 && share("wrong") <= 0.2, "{shares}");
+    });
+}
+
+cases!(dumps: tiny_plain tiny_move julia);
+cases!(javascript: node20_modules node24_modules node26_modules);
+
+#[test]
+fn each_multiplication_of_hotspot_has_its_own_line() {
+    need(&["python3", "objdump", "addr2line"]);
+    let case = Case::unpack("jvm17-lines");
+    case.inject(&["--elf-dir", "elves"]);
+    let mut checker = case.program("python3");
+    checker.arg(checkout("../shared/tools/check-constants"));
+    Run::of(checker.args(["elves", "Lines.java", "Mixer.java"])).success();
+}

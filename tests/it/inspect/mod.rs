@@ -18,6 +18,17 @@ fn assert_has(text: &str, parts: &[&str]) {
     }
 }
 
+/// Each line table gives its function lines, unless it has bytecode offsets.
+#[track_caller]
+fn assert_no_table_is_lost(json: &Value) {
+    let mut faults = json["faults"].as_array().unwrap().iter();
+    let baseline = faults.find(|fault| fault["code"] == "bytecode-offsets");
+    let baseline = baseline.map_or(0, |fault| fault["count"].as_u64().unwrap());
+    let count = |key: &str| json["usable"][key].as_u64().unwrap();
+    assert_eq!(json["counts"]["line_tables"], count("with_lines") + baseline, "{}", json["path"]);
+    assert!(count("with_first_line") >= baseline, "{}", json["path"]);
+}
+
 fn sound_dump() -> Dump {
     let mut dump = Dump::new(PID);
     dump.lines(at(1), CODE, &[(CODE, 3, "/a.c"), (CODE + 8, 4, "/a.c")]).load(
@@ -45,11 +56,24 @@ fn a_sound_dump_passes_strict_and_nothing_is_written() {
     );
     assert_eq!(
         json["usable"],
-        json!({"functions": 2, "with_code": 2, "with_lines": 1, "with_unwinding": 0})
+        json!({"functions": 2, "with_code": 2, "with_lines": 1, "with_first_line": 0, "with_unwinding": 0})
     );
     assert_eq!(each(&json["records"], "kind"), ["lines", "load", "load", "move", "close"]);
     assert_eq!(json["records"][3]["to"], "0x70000100");
     assert_eq!(scratch.files(), ["a.dump"]);
+}
+
+#[test]
+fn rows_are_shown_with_their_columns_and_first_lines_are_counted_apart() {
+    let mut dump = Dump::of_v8(PID);
+    let rows = [(CODE + 0x40, 4, 7, "/a.js"), (CODE + 0x44, 5, 12, "/a.js")];
+    dump.lines_with_columns(at(1), CODE, &rows).load(at(1), CODE, "JS:^f /a.js:3:11", &NOPS);
+    let scratch = Scratch::new();
+    scratch.write("a.dump", dump.bytes());
+    let text = scratch.run(&["inspect", "--records", "a.dump"]).success().stdout;
+    assert_has(&text, &["line 4 column 7 of /a.js", "line 5 column 12\n"]);
+    assert_has(&text, &["0 with lines, 1 with only their first line", "bytecode-offsets (repair)"]);
+    assert_eq!(each(&inspect(&scratch, "a.dump")["records"][0]["rows"], "column"), [7, 12]);
 }
 
 #[test]
@@ -204,7 +228,7 @@ fn the_dumps_of_other_projects_yield_all_their_loads() {
             continue;
         }
         let json = check_loads(&outside, file);
-        assert_eq!(json["usable"]["with_lines"], json["counts"]["line_tables"], "{file}");
+        assert_no_table_is_lost(&json);
         let has_loss = each(&json["faults"], "is_loss").contains(&&json!(true));
         assert_eq!(has_loss, file.ends_with("partial.dump"), "{file}");
     }
@@ -243,9 +267,16 @@ fn a_dump_that_forked_children_wrote_into_yields_all_its_loads() {
 
 #[test]
 fn the_usual_dumps_of_real_runtimes_have_no_loss() {
-    for name in
-        ["node20-fp", "node24-dwarf", "julia", "jvm17", "cpython313-dwarf", "dotnet10", "bun"]
-    {
+    for name in [
+        "node20-fp",
+        "node24-dwarf",
+        "node26-modules",
+        "julia",
+        "jvm17",
+        "cpython313-dwarf",
+        "dotnet10",
+        "bun",
+    ] {
         let case = Case::unpack(name);
         let file = case.files().into_iter().find(|file| file.ends_with(".dump")).unwrap();
         let json = case.run(&["inspect", &file, "--json"]).success().json();
@@ -253,6 +284,6 @@ fn the_usual_dumps_of_real_runtimes_have_no_loss() {
             each(&json["faults"], "is_loss").iter().all(|loss| *loss == false),
             "{name}: {json}"
         );
-        assert_eq!(json["usable"]["with_lines"], json["counts"]["line_tables"], "{name}");
+        assert_no_table_is_lost(&json);
     }
 }

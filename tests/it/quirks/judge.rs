@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use object::{Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 
 use crate::support::*;
 
@@ -65,8 +65,7 @@ fn look_up(mappings: &[Mapping], time: u64, ip: u64) -> (String, String) {
     }
     let bytes = fs::read(&path).unwrap();
     let elf = object::File::parse(&*bytes).unwrap();
-    // Files are laid out so that an offset is an address.
-    let address = ip - mapping.start + mapping.offset;
+    let address = address_at(&elf, ip - mapping.start + mapping.offset);
     let symbol = elf.symbols().find(|symbol| {
         let start = symbol.address() & !u64::from(elf.architecture() == object::Architecture::Arm);
         (start..start + symbol.size()).contains(&address)
@@ -76,6 +75,15 @@ fn look_up(mappings: &[Mapping], time: u64, ip: u64) -> (String, String) {
     let loader = addr2line::Loader::new(&path).unwrap();
     let place = loader.find_location(address).unwrap().and_then(|it| it.file.zip(it.line));
     (name.into_owned(), place.map(|(file, line)| format!("{file}:{line}")).unwrap_or_default())
+}
+
+/// The address that a file offset is loaded at.
+fn address_at(elf: &object::File, offset: u64) -> u64 {
+    let address = elf.segments().find_map(|segment| {
+        let inside = offset.checked_sub(segment.file_range().0)?;
+        (inside < segment.size()).then_some(segment.address() + inside)
+    });
+    address.unwrap_or(offset)
 }
 
 impl Seen {

@@ -1,6 +1,7 @@
 //! What runtimes really write, each fault on an input made for it.
 
 mod damage;
+mod hotspot;
 mod judge;
 mod limits;
 mod lines;
@@ -9,3 +10,4 @@ mod oprofile;
 mod records;
 mod unwinding;
 mod v8;
+mod v8_rows;

@@ -66,6 +66,63 @@ fn padding_on_either_side_does_not_shift_the_code() {
 }
 
 #[test]
+fn padding_before_code_that_ends_in_zeros_does_not_shift_it() {
+    let short_jump = b"\xb8\x78\x56\x34\x12\xe9\x00\x01\x00\x00";
+    let mut dump = Dump::new(PID);
+    dump.load_sized(at(1), CODE, 10, "f", &[&[0; 2][..], short_jump].concat());
+    let seen = judge::dump(&dump, &[0]);
+    assert_eq!(seen.code(), [short_jump]);
+    seen.repaired(&[]);
+}
+
+#[test]
+fn the_other_loads_tell_the_side_of_padding_that_could_be_on_either() {
+    // On AArch64 these are `add x0, x0, #1` and `udf #0`, and then `ret`.
+    let doubtful = b"\x00\x04\x00\x91\0\0\0\0";
+    let plain = b"\xc0\x03\x5f\xd6";
+    for (before, after) in [(&[0][..], &[][..]), (&[], &[0])] {
+        let mut dump = Dump { machine: machine::AARCH64, ..Dump::new(PID) };
+        dump.load_sized(at(1), CODE, 8, "f", &[before, doubtful, after].concat());
+        dump.load_sized(at(1), CODE + 16, 4, "g", &[before, plain, after].concat());
+        assert_eq!(judge::dump(&dump, &[0]).code(), [&doubtful[..], plain]);
+    }
+}
+
+#[test]
+fn x86_64_in_the_header_yields_to_a_machine_that_cannot_run_it() {
+    let mut dump = Dump::new(PID);
+    dump.load(at(1), CODE, "f", b"\xc0\x03\x5f\xd6");
+    let layout = Layout { arch: Some("aarch64"), ..Layout::default() };
+    let seen = judge::timed(&dump.file_name(), &dump.bytes(), layout, &[(judge::LATE, 0)]);
+    let elf = std::fs::read(&seen.scratch.elves()[0]).unwrap();
+    assert_eq!(elf[18..20], (machine::AARCH64 as u16).to_le_bytes());
+    seen.repaired(&["header-machine"]);
+}
+
+#[test]
+fn a_line_table_with_a_false_size_is_read_by_its_rows() {
+    for error in [-24, -8, -1, 1, 8, 40, 4000, 1 << 20] {
+        for padding in [0, 3, 7] {
+            let mut dump = Dump::new(PID);
+            for start in [0, 0x100] {
+                let record = dump.offset();
+                judge::table(
+                    &mut dump,
+                    start,
+                    &[(0, 1, "/src/first/a.c"), (8, 2, "/src/second/bb.c")],
+                );
+                dump.garbage(&vec![0; padding]).misstate_size(record, padding as i32 + error);
+                dump.load(at(1), CODE + start, "f", &NOPS);
+            }
+            let seen = judge::dump(&dump, &[0, 8, 0x108]);
+            let expected = ["/src/first/a.c:1", "/src/second/bb.c:2", "/src/second/bb.c:2"];
+            assert_eq!(seen.lines, expected, "off by {error}, padded with {padding}");
+            seen.repaired(&["lines-size"]);
+        }
+    }
+}
+
+#[test]
 fn a_load_without_code_keeps_its_name_and_lines() {
     let mut dump = Dump::new(PID);
     judge::table(&mut dump, 0, &[(0, 4, "/A.cs")]);

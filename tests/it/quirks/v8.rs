@@ -4,21 +4,19 @@ use super::judge::{self, Seen, function};
 use crate::support::*;
 
 /// What glibc leaves in freed memory, with NULs first, in the middle and last; and other garbage.
-const GARBAGE: [&[u8; 16]; 4] = [
+pub const GARBAGE: [&[u8; 16]; 4] = [
     b"J:d>\0\0\0\0\xa4J\xa5\xdbV\x8d \xae",
     b"\0\x31\x02\0\0\0\0\0ez\xdf=Y\0\x92\0",
     b"\xff\0abcd\0\0\x01\x02\x03\x04\x05\x06\x07\x08",
     b"\xde\xad\xbe\xef\xde\xad\xbe\xef\xde\xad\xbe\xef\xde\xad\xbe\xef",
 ];
 
-fn spoilt(path: &str, garbage: &[u8; 16]) -> Vec<u8> {
+pub fn spoilt(path: &str, garbage: &[u8; 16]) -> Vec<u8> {
     garbage.iter().copied().chain(path.bytes().skip(16)).take(path.len()).collect()
 }
 
 fn as_v8(dump: &Dump, offsets: &[u64]) -> Seen {
-    let mut bytes = dump.bytes();
-    bytes[16..20].copy_from_slice(&0xdead_beef_u32.to_le_bytes());
-    judge::file(&dump.file_name(), &bytes, offsets)
+    judge::dump(&Dump { mark: Dump::of_v8(PID).mark, ..dump.clone() }, offsets)
 }
 
 #[test]

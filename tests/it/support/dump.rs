@@ -22,6 +22,8 @@ pub struct Dump {
     pub pid: u32,
     pub machine: u32,
     pub version: u32,
+    /// The unused word of the header.
+    pub mark: u32,
     pub header_size: usize,
     pub time: u64,
     /// Bit 0 says that times are CPU counter values.
@@ -39,12 +41,18 @@ impl Dump {
             pid,
             machine: machine::X86_64,
             version: 1,
+            mark: 0,
             header_size: 40,
             time: at(0),
             flags: 0,
             next_index: 0,
             records: Vec::new(),
         }
+    }
+
+    /// The same with V8's mark.
+    pub fn of_v8(pid: u32) -> Self {
+        Self { mark: 0xdead_beef, ..Self::new(pid) }
     }
 
     pub fn load(
@@ -84,12 +92,35 @@ impl Dump {
     where
         F: AsRef<[u8]>,
     {
+        let rows = rows.iter().map(|(address, line, file)| (*address, *line, 0, file));
+        self.lines_with_columns(time, start, &rows.collect::<Vec<_>>())
+    }
+
+    /// The same with a column after each line.
+    pub fn lines_with_columns<F>(
+        &mut self,
+        time: u64,
+        start: u64,
+        rows: &[(u64, i32, u32, F)],
+    ) -> &mut Self
+    where
+        F: AsRef<[u8]>,
+    {
         let mut body = self.body();
         body.u64(start).u64(rows.len() as u64);
-        for (address, line, file) in rows {
-            body.u64(*address).u32(line.cast_unsigned()).u32(0).text(file);
+        for (address, line, column, file) in rows {
+            body.u64(*address).u32(line.cast_unsigned()).u32(*column).text(file);
         }
         self.raw(2, time, &body.done())
+    }
+
+    /// Changes the size that the record at the file offset `record` states.
+    pub fn misstate_size(&mut self, record: usize, by: i32) -> &mut Self {
+        let at = record - self.header_size + 4;
+        let size = self.endian.u32(&self.records, at).wrapping_add_signed(by);
+        let bytes = self.body().u32(size).done();
+        self.records[at..at + 4].copy_from_slice(&bytes);
+        self
     }
 
     pub fn close(&mut self, time: u64) -> &mut Self {
@@ -130,8 +161,13 @@ impl Dump {
     pub fn bytes(&self) -> Vec<u8> {
         let mut out = self.body();
         out.u32(u32::from_be_bytes(*b"JiTD")).u32(self.version).u32(self.header_size as u32);
-        let mut bytes =
-            out.u32(self.machine).u32(0).u32(self.pid).u64(self.time).u64(self.flags).done();
+        let mut bytes = out
+            .u32(self.machine)
+            .u32(self.mark)
+            .u32(self.pid)
+            .u64(self.time)
+            .u64(self.flags)
+            .done();
         bytes.resize(self.header_size, 0);
         bytes.extend(&self.records);
         bytes

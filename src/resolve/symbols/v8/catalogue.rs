@@ -1,0 +1,126 @@
+//! The JavaScript functions that a dump names, and the positions that each is known to have.
+
+use index_vec::{IndexVec, define_index_type};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::index::{Entry, Position, PositionIndex};
+use super::{Code, Compilation};
+use crate::read::jit_file::JitFile;
+use crate::runtime::v8::{Label, Tier};
+
+define_index_type! { pub struct JsFunctionId = u32; }
+define_index_type! { pub struct ScriptId = u32; }
+
+const FUNCTIONS_PER_TASK: usize = 256;
+
+/// What all compilations with one label have in common, in every thread.
+pub struct JsFunction<'run> {
+    pub label: Label<'run>,
+    pub script: ScriptId,
+    pub start: Position,
+    /// How many positions it has in an index.
+    pub positions: u32,
+    /// Whether it was hot enough to be optimised on its own.
+    pub is_optimised: bool,
+}
+
+#[derive(Default)]
+pub struct Catalogue<'run> {
+    pub functions: IndexVec<JsFunctionId, JsFunction<'run>>,
+    pub scripts: IndexVec<ScriptId, &'run [u8]>,
+    pub function_ids: FxHashMap<&'run [u8], JsFunctionId>,
+    pub script_ids: FxHashMap<&'run [u8], ScriptId>,
+    /// From baseline tables, which list all of a function's own positions and no others.
+    pub listed: PositionIndex,
+    /// For the functions that have no baseline table.
+    pub inferred: PositionIndex,
+}
+
+impl<'run> Catalogue<'run> {
+    /// Enters the function of a compilation, given its label as text and its table's first row.
+    pub fn enter(
+        &mut self,
+        text: &'run [u8],
+        tier: Tier,
+        read_label: impl FnOnce() -> Option<Label<'run>>,
+        first_row: Position,
+    ) -> Option<JsFunctionId> {
+        let id = match self.function_ids.get(text) {
+            Some(&id) => id,
+            None => {
+                let id = self.add(read_label()?);
+                self.function_ids.insert(text, id);
+                id
+            }
+        };
+        let function = &mut self.functions[id];
+        if tier.is_optimised() {
+            function.is_optimised = true;
+            // Names have had columns only since Node 20, but optimised code begins at that position.
+            if function.label.column.is_none() && first_row.line == function.start.line {
+                function.start = first_row;
+            }
+        }
+        Some(id)
+    }
+
+    pub fn enter_script(&mut self, script: &'run [u8]) -> ScriptId {
+        *self.script_ids.entry(script).or_insert_with(|| self.scripts.push(script))
+    }
+
+    fn add(&mut self, label: Label<'run>) -> JsFunctionId {
+        let script = self.enter_script(label.script);
+        let start = Position { line: label.line, column: label.column.unwrap_or(0) };
+        self.functions.push(JsFunction { label, script, start, positions: 0, is_optimised: false })
+    }
+
+    /// Indexes the baseline tables among `compilations`.
+    pub(super) fn list_positions(&mut self, file: &JitFile, compilations: &[Compilation]) {
+        let mut baseline: Vec<_> =
+            compilations.iter().filter(|it| it.code.tier == Tier::Baseline).collect();
+        // Each thread compiles a function again, to the same size. Only different functions with
+        // one label, as evaluated code has them, need all their tables read.
+        baseline.sort_by_key(|it| (it.code.function, it.size));
+        baseline.dedup_by_key(|it| (it.code.function, it.size));
+        let read = |chunk: &[&Compilation]| {
+            let mut entries = Vec::new();
+            for &&Compilation { code: Code { function, .. }, table, .. } in chunk {
+                let rows = file.jitdump_rows(table).filter_map(|row| super::position_of(&row));
+                let positions = [self.functions[function].start].into_iter().chain(rows);
+                entries.extend(positions.zip(0..).map(|(position, rank)| Entry {
+                    position,
+                    function,
+                    rank,
+                }));
+            }
+            entries
+        };
+        let parts: Vec<_> = baseline.par_chunks(FUNCTIONS_PER_TASK).map(read).collect();
+        self.listed = self.index(&parts);
+    }
+
+    pub fn index(&mut self, parts: &[Vec<Entry>]) -> PositionIndex {
+        for entries in parts.iter().flat_map(|part| part.chunk_by(|a, b| a.function == b.function))
+        {
+            let positions = &mut self.functions[entries[0].function].positions;
+            *positions = positions.saturating_add(entries.len() as u32);
+        }
+        PositionIndex::new(parts)
+    }
+
+    /// The functions that a row of the code of `own` can be from.
+    pub fn holders(&self, clue: Clue, own: JsFunctionId) -> impl Iterator<Item = Entry> {
+        let all = self.listed.at(clue.position, own).chain(self.inferred.at(clue.position, own));
+        all.filter(move |entry| {
+            clue.script.is_none_or(|script| script == self.functions[entry.function].script)
+        })
+    }
+}
+
+/// What a row of optimised code tells of where it is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Clue {
+    pub position: Position,
+    pub script: Option<ScriptId>,
+}

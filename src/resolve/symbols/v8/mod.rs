@@ -1,0 +1,228 @@
+//! What V8's rows mean. Its versions differ, so each quirk is recognised from the dump.
+//!
+//! `PerfJitLogger::LogWriteDebugInfo` writes them. A row of optimised code has the line and column
+//! of the innermost inlined function, and says neither which that is nor, often, in which file.
+
+mod attribution;
+mod catalogue;
+mod dialect;
+mod index;
+mod neighbours;
+mod rows;
+mod unlisted;
+
+use std::borrow::Cow;
+use std::num::NonZeroU64;
+
+use rayon::prelude::*;
+
+use self::attribution::Trust;
+use self::catalogue::{Catalogue, Clue, JsFunctionId};
+use self::dialect::{Dialect, Files};
+use self::index::Position;
+use super::file_names::{self, Scripts};
+use super::positions::SourceFunction;
+use super::table::Summary;
+use crate::format::RawRow;
+use crate::format::jitdump::OVERWRITTEN_BYTES;
+use crate::model::Function;
+use crate::read::jit_file::{Fault, JitFile};
+use crate::runtime::v8::{CodeName, Label, Tier};
+
+/// What a piece of code was compiled from, and how.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Code {
+    function: JsFunctionId,
+    tier: Tier,
+}
+
+/// A load whose name and rows are of V8's making.
+struct Compilation {
+    code: Code,
+    table: NonZeroU64,
+    size: u32,
+    /// The offset of its last row.
+    extent: i64,
+    has_several_files: bool,
+}
+
+/// How a function's positions are to be found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// Only its name tells where it is from.
+    FirstLine,
+    /// Its rows are as true as any other runtime's.
+    AsWritten,
+    Attributed(Code),
+}
+
+/// The JavaScript of one dump or map.
+pub struct JavaScript<'run> {
+    file: &'run JitFile,
+    catalogue: Catalogue<'run>,
+    dialect: Dialect,
+}
+
+impl<'run> JavaScript<'run> {
+    pub fn survey(
+        file: &'run JitFile,
+        functions: &[Function],
+        tables: &[Summary],
+        scripts: &Scripts,
+        bias: u64,
+    ) -> Self {
+        let mut catalogue = Catalogue::default();
+        let enter = |summary: &Summary| {
+            let function = &functions[summary.function as usize];
+            let name = CodeName::parse(file.raw_name(function))?;
+            let table = function.lines_at?;
+            let first_row = file.jitdump_rows(table).next().filter(is_by_v8)?;
+            let read_label = || label_with_script(name.label, first_row.file);
+            let start = position_of(&first_row).unwrap_or_default();
+            let id = catalogue.enter(name.label, name.tier, read_label, start)?;
+            Some(Compilation {
+                code: Code { function: id, tier: name.tier },
+                table,
+                size: function.size,
+                extent: summary.offsets?.1.saturating_sub(bias as i64),
+                has_several_files: summary.has_several_files,
+            })
+        };
+        let compilations: Vec<_> = tables.iter().filter_map(enter).collect();
+        if compilations.iter().any(|it| it.code.tier.is_optimised()) {
+            catalogue.list_positions(file, &compilations);
+        }
+        let mut all = Self { file, catalogue, dialect: Dialect::default() };
+        all.dialect = Dialect::of(&all, &compilations, scripts);
+        if all.dialect.files != Files::Outer {
+            all.enter_scripts_of_rows(&compilations);
+        }
+        all.infer_unlisted(&compilations, scripts);
+        all
+    }
+
+    /// Code can be inlined from a script in which nothing was compiled on its own.
+    fn enter_scripts_of_rows(&mut self, compilations: &[Compilation]) {
+        let unknown_files = |compilation: &Compilation| {
+            let mut files: Vec<_> =
+                self.file.jitdump_rows(compilation.table).map(|row| row.file).collect();
+            files.dedup_by(|file, last| std::ptr::eq(*file, *last));
+            files.retain(|file| !self.catalogue.script_ids.contains_key(file));
+            files.retain(|file| file_names::is_sound(file));
+            files
+        };
+        let mixed = compilations.par_iter().filter(|it| it.has_several_files);
+        for script in mixed.flat_map_iter(unknown_files).collect::<Vec<_>>() {
+            self.catalogue.enter_script(script);
+        }
+    }
+
+    fn infer_unlisted(&mut self, compilations: &[Compilation], scripts: &Scripts) {
+        let is_unlisted = |&&Compilation { code, .. }: &&Compilation| {
+            code.tier.is_optimised() && self.catalogue.functions[code.function].positions == 0
+        };
+        let find_unexplained = |&Compilation { code, table, .. }: &Compilation| {
+            if self.has_false_positions(code) {
+                return (code.function, Vec::new());
+            }
+            let clues = self.clues(code, &self.rows(table), scripts);
+            let owners = attribution::attribute(
+                &self.catalogue,
+                code.function,
+                &clues,
+                Trust::TRUE_POSITIONS,
+            );
+            let unowned = clues.iter().zip(owners).filter(|(_, owner)| owner.is_none());
+            let mut clues: Vec<_> = unowned.map(|(clue, _)| *clue).collect();
+            clues.dedup();
+            (code.function, clues)
+        };
+        let found: Vec<_> =
+            compilations.par_iter().filter(is_unlisted).map(find_unexplained).collect();
+        let mut unexplained = unlisted::Unexplained::new();
+        for (function, clues) in found {
+            unexplained.entry(function).or_default().extend(clues);
+        }
+        let entries = unlisted::infer(&self.catalogue, &unexplained);
+        self.catalogue.inferred = self.catalogue.index(&[entries]);
+    }
+
+    /// Maglev's inlined code from another script has its character offset looked up in the outer
+    /// one, since `GetSourcePositionInfo` follows inlining only for TurboFan.
+    fn has_false_positions(&self, code: Code) -> bool {
+        code.tier == Tier::Maglev && !self.dialect.maglev_follows_inlining
+    }
+
+    pub fn label(&self, function: &Function) -> Option<Label<'run>> {
+        let name = CodeName::parse(self.file.raw_name(function))?;
+        match self.catalogue.function_ids.get(name.label) {
+            Some(&id) => Some(self.catalogue.functions[id].label),
+            None => Label::parse(name.label),
+        }
+    }
+
+    pub fn reading(&self, function: &Function) -> Reading {
+        let Some(CodeName { tier, label, .. }) = CodeName::parse(self.file.raw_name(function))
+        else {
+            return Reading::AsWritten;
+        };
+        let Some(table) = function.lines_at else { return Reading::FirstLine };
+        let is_true_baseline = tier == Tier::Baseline && !self.dialect.has_bytecode_offsets;
+        if is_true_baseline
+            || !self.file.jitdump_rows(table).next().is_some_and(|row| is_by_v8(&row))
+        {
+            return Reading::AsWritten;
+        }
+        match tier.is_optimised().then(|| self.catalogue.function_ids.get(label)).flatten() {
+            Some(&function) => Reading::Attributed(Code { function, tier }),
+            None => Reading::FirstLine,
+        }
+    }
+
+    /// What is repaired in a table that is not read as written.
+    pub fn faults(
+        &self,
+        reading: Reading,
+        summary: &Summary,
+        table: NonZeroU64,
+    ) -> impl Iterator<Item = Fault> {
+        let Reading::Attributed(code) = reading else {
+            let fault = self.dialect.has_bytecode_offsets.then_some(Fault::BytecodeOffsets);
+            return [fault, None].into_iter().flatten();
+        };
+        let positions = self.file.jitdump_rows(table).map(|row| position_of(&row));
+        let clues = positions.map(|it| Clue { position: it.unwrap_or_default(), script: None });
+        let has_inlined_rows = summary.has_several_files
+            || attribution::has_foreign_rows(&self.catalogue, code.function, clues);
+        let inlined =
+            if self.has_false_positions(code) { Fault::FalsePositions } else { Fault::InlinedRows };
+        let lags = summary.has_several_files && self.dialect.files == Files::OfRowBefore;
+        [has_inlined_rows.then_some(inlined), lags.then_some(Fault::LaggingFile)]
+            .into_iter()
+            .flatten()
+    }
+}
+
+impl<'run> From<Label<'run>> for SourceFunction<'run> {
+    fn from(Label { name, script, line, column }: Label<'run>) -> Self {
+        Self { name: Cow::Borrowed(name), file: Cow::Borrowed(script), line, column }
+    }
+}
+
+/// V8 gives every line a column, and nothing can be found out from rows that have none.
+fn is_by_v8(row: &RawRow) -> bool {
+    row.column != 0 || row.line == 0
+}
+
+fn position_of(row: &RawRow) -> Option<Position> {
+    let line = u32::try_from(row.line).ok().filter(|&line| line > 0)?;
+    Some(Position { line, column: row.column })
+}
+
+/// Both a name and a script can hold spaces. A table's first row settles where the script begins,
+/// as its length and its end survive even when it is overwritten.
+fn label_with_script<'run>(text: &'run [u8], written: &[u8]) -> Option<Label<'run>> {
+    let intact = if file_names::is_odd(written) { OVERWRITTEN_BYTES } else { 0 };
+    let agrees = |label: &Label| label.script.get(intact..) == written.get(intact..);
+    Label::with_script_of_length(text, written.len()).filter(agrees).or_else(|| Label::parse(text))
+}

@@ -1,0 +1,138 @@
+//! Gives each row of optimised code its function and file.
+
+use std::num::{NonZeroU32, NonZeroU64};
+
+use rustc_hash::FxHashMap;
+
+use super::attribution::{self, Trust};
+use super::catalogue::{Catalogue, Clue, JsFunctionId, ScriptId};
+use super::dialect::Files;
+use super::{Code, JavaScript, position_of};
+use crate::format::RawRow;
+use crate::model::{Function, Row};
+use crate::resolve::symbols::file_names::{self, Scripts};
+use crate::resolve::symbols::positions::{Positions, SourceFunction, Span};
+use crate::resolve::symbols::table;
+
+impl<'run> JavaScript<'run> {
+    /// `base` is the address that a row at the start of `function` would have.
+    pub fn attributed_rows(
+        &self,
+        function: &Function,
+        code: Code,
+        table: NonZeroU64,
+        base: u64,
+        scripts: &Scripts,
+    ) -> Positions<'run> {
+        let rows = self.rows(table);
+        let clues = self.clues(code, &rows, scripts);
+        let has_false_positions = self.has_false_positions(code);
+        let trust =
+            if has_false_positions { Trust::SOME_FALSE_POSITIONS } else { Trust::TRUE_POSITIONS };
+        let owners = attribution::attribute(&self.catalogue, code.function, &clues, trust);
+
+        let functions = &self.catalogue.functions;
+        let own = SourceFunction::from(functions[code.function].label);
+        let mut parts = Parts::new(&self.catalogue, code.function);
+        let mut spans = Vec::with_capacity(rows.len() + 1);
+        spans.push(Span::first_line(0, &own));
+        for ((row, clue), owner) in rows.iter().zip(clues).zip(owners) {
+            let Some(offset) = table::offset_in(function, row.address.wrapping_sub(base)) else {
+                continue;
+            };
+            let stated = clue.script.filter(|_| !has_false_positions);
+            let script = owner.map(|owner| functions[owner].script).or(stated);
+            let Some((script, line)) = script.zip(NonZeroU32::new(clue.position.line)) else {
+                spans.push(Span::first_line(offset, &own));
+                continue;
+            };
+            let row = Row {
+                offset,
+                file: Some(parts.file(script)),
+                line: Some(line),
+                column: NonZeroU32::new(clue.position.column),
+                inlined: owner.filter(|&id| id != code.function).map(|id| parts.inlined(id)),
+            };
+            spans.push(Span { row, is_first_line: false });
+        }
+        Positions { spans, ..parts.positions }.tidy(function.size)
+    }
+
+    pub(super) fn rows(&self, table: NonZeroU64) -> Vec<RawRow<'run>> {
+        let written = self.file.jitdump_rows(table);
+        let mut rows = Vec::with_capacity(written.most());
+        rows.extend(written);
+        rows
+    }
+
+    pub(super) fn clues(&self, code: Code, rows: &[RawRow], scripts: &Scripts) -> Vec<Clue> {
+        let clue = |row, script| Clue { position: position_of(row).unwrap_or_default(), script };
+        if self.has_false_positions(code) {
+            let own_script = self.catalogue.functions[code.function].script;
+            return rows.iter().map(|row| clue(row, Some(own_script))).collect();
+        }
+        if self.dialect.files == Files::Outer {
+            return rows.iter().map(|row| clue(row, None)).collect();
+        }
+        let written = self.written_scripts(rows, scripts);
+        let following = written.iter().copied().skip(1).chain([None]);
+        let stated = written.iter().zip(following).map(|(&this, next)| match self.dialect.files {
+            Files::Own => this,
+            Files::OfRowBefore => next,
+            _ => this.filter(|_| this == next),
+        });
+        rows.iter().zip(stated).map(|(row, script)| clue(row, script)).collect()
+    }
+
+    /// The script that each row names.
+    pub(super) fn written_scripts(
+        &self,
+        rows: &[RawRow],
+        scripts: &Scripts,
+    ) -> Vec<Option<ScriptId>> {
+        let script_of = |file| self.catalogue.script_ids.get(restored(file, scripts)?).copied();
+        let runs = rows.chunk_by(|one, next| table::is_same(one.file, next.file));
+        runs.flat_map(|run| std::iter::repeat_n(script_of(run[0].file), run.len())).collect()
+    }
+}
+
+fn restored<'a>(file: &'a [u8], scripts: &'a Scripts) -> Option<&'a [u8]> {
+    if file_names::is_odd(file) { scripts.only_possible(file) } else { Some(file) }
+}
+
+/// Numbers the files and inlined functions of one table. Its own file is the first.
+struct Parts<'a, 'run> {
+    catalogue: &'a Catalogue<'run>,
+    positions: Positions<'run>,
+    files: FxHashMap<ScriptId, u32>,
+    inlined: FxHashMap<JsFunctionId, u32>,
+}
+
+impl<'a, 'run> Parts<'a, 'run> {
+    fn new(catalogue: &'a Catalogue<'run>, own: JsFunctionId) -> Self {
+        let mut parts = Self {
+            catalogue,
+            positions: Positions::default(),
+            files: FxHashMap::default(),
+            inlined: FxHashMap::default(),
+        };
+        parts.file(catalogue.functions[own].script);
+        parts
+    }
+
+    fn file(&mut self, script: ScriptId) -> u32 {
+        *self.files.entry(script).or_insert_with(|| {
+            self.positions.files.push(self.catalogue.scripts[script].into());
+            self.positions.files.len() as u32 - 1
+        })
+    }
+
+    fn inlined(&mut self, id: JsFunctionId) -> u32 {
+        let function = &self.catalogue.functions[id];
+        let file = self.file(function.script);
+        *self.inlined.entry(id).or_insert_with(|| {
+            self.positions.inlined.push((function.label.into(), file));
+            self.positions.inlined.len() as u32 - 1
+        })
+    }
+}

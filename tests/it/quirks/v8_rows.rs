@@ -1,0 +1,276 @@
+//! What V8's rows mean, in each of its dialects.
+
+use super::judge::{self, Seen};
+use super::v8::{GARBAGE, spoilt};
+use crate::support::*;
+
+/// A function of a made-up program. Its first position is its start.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub name: &'a str,
+    pub file: &'a str,
+    pub positions: &'a [(i32, u32)],
+}
+
+const MAIN: Source = Source {
+    name: "main",
+    file: "/srv/application/main.js",
+    positions: &[(3, 14), (4, 3), (4, 9), (5, 12), (6, 3)],
+};
+const HASH: Source = Source {
+    name: "hash",
+    file: "/srv/application/library/hash.js",
+    positions: &[(40, 14), (41, 3), (41, 17), (42, 10)],
+};
+/// Shares line 4, column 9 with `MAIN`.
+const CLAMP: Source = Source {
+    name: "",
+    file: "/srv/application/clamp.js",
+    positions: &[(2, 20), (3, 5), (4, 9), (4, 21)],
+};
+const HELPER: Source =
+    Source { name: "helper", file: MAIN.file, positions: &[(10, 16), (11, 3), (11, 12)] };
+
+/// A row of optimised code: the function that it is from, and which of its positions.
+pub type Step<'a> = (Source<'a>, usize);
+
+const STEPS: [Step; 10] = [
+    (MAIN, 0),
+    (MAIN, 1),
+    (HASH, 2),
+    (MAIN, 3),
+    (CLAMP, 1),
+    (CLAMP, 2),
+    (CLAMP, 3),
+    (HELPER, 2),
+    (MAIN, 4),
+    (HASH, 3),
+];
+
+/// Whose file a row of optimised code names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Files {
+    Outer,
+    OuterOverwritten,
+    OfRowBefore,
+    Own,
+}
+
+const SIZE: u64 = 0x100;
+const BIAS: u64 = 0x40;
+/// How many bytes of optimised code each row has.
+const STRIDE: u64 = 8;
+
+pub struct Program {
+    pub dump: Dump,
+    next: u64,
+}
+
+impl Program {
+    pub fn with_baseline(functions: &[Source]) -> Self {
+        let mut program = Self { dump: Dump::of_v8(PID), next: 0 };
+        for function in functions {
+            program.baseline(*function, 2);
+        }
+        program
+    }
+
+    /// Gives the offset of the code, whose rows are `stride` apart.
+    pub fn baseline(&mut self, function: Source, stride: u64) -> u64 {
+        let rows = function.positions[1..].iter().zip(0..);
+        let rows =
+            rows.map(|(&(line, column), n)| (n * stride, line, column, function.file.into()));
+        self.code("^", function, &rows.collect::<Vec<_>>(), 0)
+    }
+
+    /// Gives the offset of each step's code.
+    pub fn optimised(&mut self, tier: &str, steps: &[Step], files: Files) -> Vec<u64> {
+        let outer = steps[0].0;
+        let file = |at: usize| match files {
+            Files::Outer => outer.file.into(),
+            Files::OuterOverwritten => spoilt(outer.file, GARBAGE[at % GARBAGE.len()]),
+            Files::OfRowBefore => steps[at.saturating_sub(1)].0.file.into(),
+            Files::Own => steps[at].0.file.into(),
+        };
+        let row = |(at, (function, position)): (usize, &Step)| {
+            let (line, column) = function.positions[*position];
+            (STRIDE * (at as u64 + 1), line, column, file(at))
+        };
+        let rows: Vec<_> = steps.iter().enumerate().map(row).collect();
+        // The size is reckoned from the true files.
+        let lag = steps[steps.len() - 1].0.file.len() as i32 - outer.file.len() as i32;
+        let start =
+            self.code(tier, outer, &rows, if files == Files::OfRowBefore { lag } else { 0 });
+        rows.iter().map(|row| start + row.0).collect()
+    }
+
+    fn code(
+        &mut self,
+        tier: &str,
+        of: Source,
+        rows: &[(u64, i32, u32, Vec<u8>)],
+        error: i32,
+    ) -> u64 {
+        let offset = self.next;
+        let start = CODE + offset;
+        self.next += SIZE;
+        if !rows.is_empty() {
+            let rows = rows
+                .iter()
+                .map(|(at, line, column, file)| (start + BIAS + at, *line, *column, file));
+            let record = self.dump.offset();
+            self.dump.lines_with_columns(at(1), start, &rows.collect::<Vec<_>>());
+            self.dump.misstate_size(record, error);
+        }
+        let (line, column) = of.positions[0];
+        let name = format!("JS:{tier}{} {}:{line}:{column}", of.name, of.file);
+        self.dump.load(at(1), start, name, &[0x90; SIZE as usize]);
+        offset
+    }
+
+    fn seen(&self, offsets: &[u64]) -> Seen {
+        judge::dump(&self.dump, offsets)
+    }
+}
+
+fn places(steps: &[Step]) -> Vec<String> {
+    let place = |(function, at): &Step| format!("{}:{}", function.file, function.positions[*at].0);
+    steps.iter().map(place).collect()
+}
+
+/// How many samples have a line, and how many only their function's first.
+fn counts(seen: &Seen) -> [u64; 2] {
+    ["jit_with_line", "jit_with_first_line"]
+        .map(|key| seen.injected.json["samples"][key].as_u64().unwrap())
+}
+
+#[test]
+fn each_row_gets_its_own_file_in_every_dialect() {
+    let dialects = [
+        (Files::Outer, &["bytecode-offsets", "inlined-rows"][..]),
+        (Files::OuterOverwritten, &["bytecode-offsets", "inlined-rows", "file-overwritten"]),
+        (Files::OfRowBefore, &["lines-size", "bytecode-offsets", "inlined-rows", "file-lags"]),
+        (Files::Own, &["bytecode-offsets", "inlined-rows"]),
+    ];
+    for (files, repairs) in dialects {
+        let mut program = Program::with_baseline(&[HASH, CLAMP, HELPER, MAIN]);
+        let offsets = program.optimised("*'", &STEPS, files);
+        let seen = program.seen(&offsets);
+        assert_eq!(seen.lines, places(&STEPS), "{files:?}");
+        assert_eq!(counts(&seen), [STEPS.len() as u64, 0]);
+        seen.repaired(&[&["line-bias"], repairs].concat());
+    }
+}
+
+#[test]
+fn the_lag_is_seen_even_where_the_size_is_true() {
+    let steps = &STEPS[..STEPS.len() - 1];
+    let mut program = Program::with_baseline(&[HASH, CLAMP, HELPER, MAIN]);
+    let offsets = program.optimised("*", steps, Files::OfRowBefore);
+    assert_eq!(program.seen(&offsets).lines, places(steps));
+}
+
+#[test]
+fn baseline_code_gets_the_first_line_of_its_function() {
+    let seen = Program::with_baseline(&[HASH]).seen(&[0, 2, 4, 0xff]);
+    assert_eq!(seen.lines, places(&[(HASH, 0); 4]));
+    assert_eq!(counts(&seen), [0, 4]);
+}
+
+#[test]
+fn baseline_rows_that_span_their_code_are_believed() {
+    let mut program = Program::with_baseline(&[]);
+    program.baseline(HASH, 0x70);
+    let seen = program.seen(&[0, 0x70, 0xe0]);
+    assert_eq!(seen.lines, places(&[(HASH, 1), (HASH, 2), (HASH, 3)]));
+    seen.repaired(&["line-bias"]);
+}
+
+#[test]
+fn code_without_rows_and_prologues_get_the_first_line() {
+    let mut program = Program::with_baseline(&[MAIN]);
+    let maglev = program.code("+'", HASH, &[], 0);
+    let interpreted = program.code("~", CLAMP, &[], 0);
+    let prologue = program.optimised("o*", &[(MAIN, 3)], Files::Outer)[0] - 1;
+    let seen = program.seen(&[maglev, interpreted, prologue]);
+    assert_eq!(seen.lines, places(&[(HASH, 0), (CLAMP, 0), (MAIN, 0)]));
+    assert_eq!(counts(&seen), [0, 3]);
+}
+
+#[test]
+fn so_do_the_functions_of_a_map() {
+    let map = format!("{CODE:x} 10 JS:*hash {}:40:14\n{:x} 10 Builtin:Add\n", HASH.file, CODE + 16);
+    let seen = judge::file(&format!("perf-{PID}.map"), map.as_bytes(), &[1, 17]);
+    assert_eq!(seen.lines, [&places(&[(HASH, 0)])[0], ""]);
+    assert_eq!(counts(&seen), [0, 1]);
+}
+
+#[test]
+fn a_row_that_two_functions_explain_equally_is_given_to_neither() {
+    let copy = Source { file: "/srv/application/vendor/hash.js", ..HASH };
+    let mut program = Program::with_baseline(&[MAIN, HASH, copy]);
+    let offsets =
+        program.optimised("*", &[(MAIN, 1), (HASH, 1), (HASH, 2), (MAIN, 4)], Files::Outer);
+    let seen = program.seen(&offsets);
+    assert_eq!(seen.lines, places(&[(MAIN, 1), (MAIN, 0), (MAIN, 0), (MAIN, 4)]));
+    assert_eq!(counts(&seen), [2, 2]);
+}
+
+#[test]
+fn a_function_that_has_only_some_of_the_rows_loses_to_one_that_has_all() {
+    let lookalike = Source { file: "/srv/other.js", positions: &[(39, 1), (41, 3)], ..HASH };
+    let steps = [(MAIN, 1), (HASH, 1), (HASH, 2), (HASH, 3)];
+    let mut program = Program::with_baseline(&[lookalike, MAIN, HASH]);
+    let offsets = program.optimised("*", &steps, Files::Outer);
+    assert_eq!(program.seen(&offsets).lines, places(&steps));
+}
+
+#[test]
+fn a_row_of_an_unknown_function_has_a_line_only_if_it_states_its_file() {
+    let steps = [(MAIN, 1), (HASH, 1), (MAIN, 3), (CLAMP, 1), (CLAMP, 3), (MAIN, 4)];
+    for files in [Files::Outer, Files::OfRowBefore, Files::Own] {
+        let mut program = Program::with_baseline(&[MAIN, CLAMP]);
+        let offsets = program.optimised("*", &steps, files);
+        let mut expected = steps;
+        if files == Files::Outer {
+            expected[1] = (MAIN, 0);
+        }
+        assert_eq!(program.seen(&offsets).lines, places(&expected), "{files:?}");
+    }
+}
+
+#[test]
+fn maglevs_rows_are_believed_only_within_their_own_file() {
+    // Offsets into another script, as they come out in this one. One is a position of `HASH`.
+    let foreign = Source { positions: &[(0, 0), (5, 2), (41, 3)], ..HASH };
+    let steps = [(MAIN, 1), (foreign, 0), (foreign, 1), (foreign, 2), (HELPER, 1), (HELPER, 2)];
+    let mut program = Program::with_baseline(&[MAIN, HASH, HELPER]);
+    let offsets = program.optimised("+", &steps, Files::Outer);
+    let seen = program.seen(&offsets);
+    let expected = [(MAIN, 1), (MAIN, 0), (MAIN, 0), (MAIN, 0), (HELPER, 1), (HELPER, 2)];
+    assert_eq!(seen.lines, places(&expected));
+    seen.repaired(&["line-bias", "bytecode-offsets", "inlined-offsets"]);
+}
+
+#[test]
+fn a_maglev_that_names_other_files_is_believed() {
+    let mut program = Program::with_baseline(&[HASH, CLAMP, HELPER, MAIN]);
+    let offsets = program.optimised("+", &STEPS, Files::Own);
+    assert_eq!(program.seen(&offsets).lines, places(&STEPS));
+}
+
+#[test]
+fn functions_without_baseline_code_are_known_by_their_optimised_code() {
+    let alone = [(HASH, 0), (HASH, 1), (HASH, 2), (HASH, 3)];
+    let inlined = [(MAIN, 0), (MAIN, 1), (HASH, 2), (HASH, 3), (HELPER, 1), (MAIN, 4)];
+    let mut program = Program::with_baseline(&[HELPER]);
+    let offsets = [&alone[..], &inlined].map(|steps| program.optimised("*", steps, Files::Outer));
+    assert_eq!(program.seen(&offsets.concat()).lines, places(&[&alone[..], &inlined].concat()));
+}
+
+#[test]
+fn a_relative_script_with_a_space_is_told_from_the_name() {
+    let spaced = Source { name: "get size", file: "my script.js", ..HASH };
+    let lines = Program::with_baseline(&[spaced]).seen(&[0]).lines;
+    assert_eq!(lines[0].trim_start_matches("./"), "my script.js:40");
+}
