@@ -39,6 +39,8 @@ pub struct Event<'data> {
     /// The attribute as it was recorded.
     pub attr: &'data [u8],
     pub ids: &'data [u8],
+    /// Empty if the recording does not tell.
+    pub name: &'data [u8],
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -49,9 +51,21 @@ pub(super) struct Layout {
     pub user_registers: u32,
     pub interrupt_registers: u32,
     pub has_trailer: bool,
+    /// Whether the raw field holds the real process and call chain.
+    pub is_off_cpu: bool,
 }
 
 impl Layout {
+    pub const CHAIN_ONLY: Self = Self {
+        fields: field::CALLCHAIN,
+        read_format: 0,
+        branch_type: 0,
+        user_registers: 0,
+        interrupt_registers: 0,
+        has_trailer: false,
+        is_off_cpu: false,
+    };
+
     /// The bytes that those of `fields` that are present take up.
     #[inline]
     pub fn size_of(&self, fields: u64) -> usize {
@@ -87,6 +101,16 @@ impl Event<'_> {
         self.attr.get(40 + bit / 8).is_some_and(|byte| byte >> shift & 1 == 1)
     }
 
+    /// Decides as perf's `evsel__is_offcpu_event` does.
+    fn is_off_cpu(&self, endian: Endian) -> bool {
+        const SOFTWARE: u32 = 1;
+        const BPF_OUTPUT: u64 = 10;
+        self.name == b"offcpu-time"
+            && endian.u32(self.attr, 0) == Some(SOFTWARE)
+            && endian.u64(self.attr, 8) == Some(BPF_OUTPUT)
+            && endian.u64(self.attr, 24).is_some_and(|fields| fields & field::RAW != 0)
+    }
+
     fn layout(&self, endian: Endian) -> Layout {
         let at = |offset| endian.u64(self.attr, offset).unwrap_or(0);
         let user_registers = at(80).count_ones();
@@ -98,6 +122,7 @@ impl Event<'_> {
             user_registers,
             interrupt_registers: at(96).count_ones(),
             has_trailer,
+            is_off_cpu: self.is_off_cpu(endian),
         }
     }
 }

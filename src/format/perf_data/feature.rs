@@ -1,7 +1,7 @@
 //! The few feature sections that we look into. All others are opaque.
 
 use super::{Header, record_at};
-use crate::util::{Endian, until_nul};
+use crate::util::{Cursor, Endian, until_nul};
 
 pub const TRACING_DATA: u64 = 1;
 pub const BUILD_ID: u64 = 2;
@@ -9,6 +9,7 @@ pub const HOSTNAME: u64 = 3;
 pub const ARCH: u64 = 6;
 const NRCPUS: u64 = 7;
 const CPUID: u64 = 9;
+pub const EVENT_DESC: u64 = 12;
 pub const AUXTRACE: u64 = 18;
 const CLOCKID: u64 = 23;
 pub const DIR_FORMAT: u64 = 24;
@@ -83,6 +84,21 @@ pub fn empty_text(endian: Endian) -> Vec<u8> {
     endian.put_u32(&mut section, 4);
     endian.put_u32(&mut section, 0);
     section
+}
+
+/// The first id and the name of each event that an EVENT_DESC section describes.
+pub(super) fn event_names(section: &[u8], endian: Endian) -> impl Iterator<Item = (u64, &[u8])> {
+    let attr_size = endian.u32(section, 4).unwrap_or(0);
+    let mut at = Cursor::new(section.get(8..).unwrap_or_default(), endian);
+    let next_event = move || {
+        at.take(attr_size as usize)?;
+        let id_count = at.u32()?;
+        let name_size = at.u32()?;
+        let name = until_nul(at.take(name_size as usize)?);
+        let ids = at.items(id_count.into(), 8)?;
+        Some(endian.u64(ids, 0).map(|id| (id, name)))
+    };
+    std::iter::from_fn(next_event).flatten()
 }
 
 /// The entries of a BUILD_ID section, each of which is framed as a record.

@@ -2,14 +2,19 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::{Damage, Event, event, feature, kind, record_at};
-use crate::util::{Cursor, Endian, slice};
+use crate::util::{Cursor, Endian, slice, until_nul};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 pub(super) const PIPE_HEADER_SIZE: usize = 16;
 pub(super) const FILE_HEADER_SIZE: usize = 104;
 const HEADER_SIZE_WITHOUT_FEATURES: u64 = 72;
 const OLDEST_ATTR_SIZE: usize = 64;
+
+/// The names of events, by id.
+type Names<'data> = FxHashMap<u64, &'data [u8]>;
 
 pub struct Header<'data> {
     pub endian: Endian,
@@ -38,8 +43,11 @@ impl<'data> Header<'data> {
             data,
             unfinished: None,
         };
+        let mut updated_names = Names::default();
         match endian.u64(bytes, 8) {
-            Some(size) if size == PIPE_HEADER_SIZE as u64 => header.read_pipe(bytes)?,
+            Some(size) if size == PIPE_HEADER_SIZE as u64 => {
+                updated_names = header.read_pipe(bytes)?
+            }
             Some(size)
                 if size == FILE_HEADER_SIZE as u64 || size == HEADER_SIZE_WITHOUT_FEATURES =>
             {
@@ -55,13 +63,28 @@ impl<'data> Header<'data> {
         if header.events.is_empty() {
             return Err(Damage::new(16, "the recording describes no event"));
         }
+        header.name_events(updated_names);
         if let Some(cause) = event::conflict(&header.events, endian) {
             return Err(Damage::new(16, cause));
         }
         Ok(header)
     }
 
-    fn read_pipe(&mut self, bytes: &'data [u8]) -> Result<(), Damage> {
+    /// Names each event by one of its ids, from `updated` or else from the feature section.
+    fn name_events(&mut self, updated: Names<'data>) {
+        let endian = self.endian;
+        let section = self.feature(feature::EVENT_DESC).unwrap_or_default();
+        let names: Names = feature::event_names(section, endian).chain(updated).collect();
+        for event in &mut self.events {
+            let mut ids = event.ids.chunks(8).filter_map(|id| endian.u64(id, 0));
+            event.name = ids.find_map(|id| names.get(&id).copied()).unwrap_or_default();
+        }
+    }
+
+    /// Returns the names that records give to events.
+    fn read_pipe(&mut self, bytes: &'data [u8]) -> Result<Names<'data>, Damage> {
+        const UPDATE_NAME: u64 = 2;
+        let mut names = Names::default();
         self.is_pipe = true;
         let endian = self.endian;
         let mut offset = PIPE_HEADER_SIZE;
@@ -76,7 +99,7 @@ impl<'data> Header<'data> {
                     let (attr, ids) = halves.ok_or_else(|| {
                         Damage::new(offset, "an event's attribute has a false size")
                     })?;
-                    self.events.push(Event { attr, ids });
+                    self.events.push(Event { attr, ids, name: &[] });
                 }
                 kind::HEADER_FEATURE if self.features.len() < 256 => {
                     let id = endian.u64(body, 0);
@@ -89,11 +112,14 @@ impl<'data> Header<'data> {
                     }
                     self.features.push((id, &body[8..]));
                 }
+                kind::EVENT_UPDATE if endian.u64(body, 0) == Some(UPDATE_NAME) => {
+                    names.extend(endian.u64(body, 8).map(|id| (id, until_nul(&body[16..]))));
+                }
                 _ => {}
             }
             offset += record.bytes.len();
         }
-        Ok(())
+        Ok(names)
     }
 
     fn read_file(&mut self, bytes: &'data [u8], fields: &[u8]) -> Result<(), Damage> {
@@ -125,7 +151,7 @@ impl<'data> Header<'data> {
             }
             let ids =
                 section(descriptor).ok_or_else(|| damage("an event's ids lie outside the file"))?;
-            self.events.push(Event { attr, ids });
+            self.events.push(Event { attr, ids, name: &[] });
         }
         self.event_types = section(&fields[56..]).unwrap_or_default();
 

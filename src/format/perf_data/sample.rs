@@ -27,10 +27,34 @@ pub struct Sample<'data> {
 #[derive(Default)]
 struct Addresses<'data> {
     chain: &'data [u8],
+    raw: &'data [u8],
     branches: &'data [u8],
-    registers: &'data [u8],
+    registers: Registers<'data>,
     stack: &'data [u8],
+}
+
+#[derive(Default)]
+struct Registers<'data> {
+    /// The ordinary ones.
+    values: &'data [u8],
     is_32_bit: bool,
+}
+
+impl<'data> Registers<'data> {
+    /// Reads a block of `count` registers, and any vector registers that follow them.
+    #[inline]
+    fn read(at: &mut Cursor<'data>, count: u32) -> Option<Self> {
+        const ABI_32: u64 = 1 << 0;
+        const ABI_SIMD: u64 = 1 << 2;
+        let abi = at.u64()?;
+        let values = at.items(if abi == 0 { 0 } else { count.into() }, 8)?;
+        if abi & ABI_SIMD != 0 {
+            let vector_words = at.u64()?.checked_mul(at.u64()?)?;
+            let predicate_words = at.u64()?.checked_mul(at.u64()?)?;
+            at.items(vector_words.checked_add(predicate_words)?, 8)?;
+        }
+        Some(Self { values, is_32_bit: abi & ABI_32 != 0 })
+    }
 }
 
 const BRANCH_SIZE: usize = 24;
@@ -41,14 +65,6 @@ impl<'data> Sample<'data> {
     pub fn parse(record: &Record<'data>, events: &'data Events) -> Option<Self> {
         let endian = events.endian;
         if record.kind == kind::CALLCHAIN_DEFERRED {
-            const CHAIN_ONLY: Layout = Layout {
-                fields: field::CALLCHAIN,
-                read_format: 0,
-                branch_type: 0,
-                user_registers: 0,
-                interrupt_registers: 0,
-                has_trailer: false,
-            };
             let (body, trailer) = events.split(record)?;
             let pid = trailer.pid;
             let tid = trailer.tid;
@@ -59,7 +75,7 @@ impl<'data> Sample<'data> {
                 time,
                 ip: None,
                 endian,
-                layout: &CHAIN_ONLY,
+                layout: &Layout::CHAIN_ONLY,
                 rest: body.get(8..)?,
             });
         }
@@ -75,7 +91,25 @@ impl<'data> Sample<'data> {
         at.take(
             layout.size_of(field::ADDR | field::ID | field::STREAM_ID | field::CPU | field::PERIOD),
         )?;
-        Some(Self { pid, tid, time, ip, endian, layout, rest: at.rest() })
+        let sample = Self { pid, tid, time, ip, endian, layout, rest: at.rest() };
+        if layout.is_off_cpu { sample.off_cpu() } else { Some(sample) }
+    }
+
+    /// The sample that an off-CPU sample's raw field holds. perf's `__set_offcpu_sample` puts it
+    /// in the place of the outer one, which may name no process.
+    #[cold]
+    fn off_cpu(self) -> Option<Self> {
+        const PERIOD_SIZE: usize = 8;
+        let mut found = Addresses::default();
+        self.split(&mut found)?;
+        let mut raw = Cursor::new(found.raw, self.endian);
+        let pid = raw.u32()?;
+        let tid = raw.u32()?;
+        raw.take(PERIOD_SIZE)?;
+        // The chain's count and its context marker come first.
+        let ip = self.endian.u64(raw.rest(), 16);
+        let layout = &Layout::CHAIN_ONLY;
+        Some(Self { pid: Some(pid), tid: Some(tid), ip, layout, rest: raw.rest(), ..self })
     }
 
     /// Whether the fields fit in the record. One with a layout newer than we know is believed.
@@ -93,8 +127,8 @@ impl<'data> Sample<'data> {
     fn skip_last_fields(&self, mut at: Cursor) -> Option<()> {
         let layout = self.layout;
         at.take(layout.size_of(field::WEIGHT).min(8) + layout.size_of(field::BEFORE_REGS_INTR))?;
-        if layout.fields & field::REGS_INTR != 0 && at.u64()? != 0 {
-            at.items(layout.interrupt_registers.into(), 8)?;
+        if layout.fields & field::REGS_INTR != 0 {
+            Registers::read(&mut at, layout.interrupt_registers)?;
         }
         at.take(layout.size_of(field::AFTER_REGS_INTR))?;
         if layout.fields & field::AUX != 0 {
@@ -126,7 +160,7 @@ impl<'data> Sample<'data> {
         }
         if has(field::RAW) {
             let size = at.u32()?;
-            at.take(size as usize)?;
+            found.raw = at.take(size as usize)?;
         }
         // A chain that goes on in the branch stack is not whole without one.
         if has(field::CALLCHAIN)
@@ -142,10 +176,7 @@ impl<'data> Sample<'data> {
             at.items(if layout.branch_type & BRANCH_COUNTERS != 0 { count } else { 0 }, 8)?;
         }
         if has(field::REGS_USER) {
-            let abi = at.u64()?;
-            found.is_32_bit = abi == 1;
-            found.registers =
-                at.items(if abi == 0 { 0 } else { layout.user_registers.into() }, 8)?;
+            found.registers = Registers::read(&mut at, layout.user_registers)?;
         }
         if has(field::STACK_USER) {
             let size = at.u64()?;
@@ -178,8 +209,8 @@ impl<'data> Sample<'data> {
             visit(address, Evidence::Possible);
             visit(address.wrapping_sub(1), Evidence::Possible);
         };
-        words(found.registers).for_each(&mut possible);
-        if found.is_32_bit {
+        words(found.registers.values).for_each(&mut possible);
+        if found.registers.is_32_bit {
             found
                 .stack
                 .chunks_exact(4)

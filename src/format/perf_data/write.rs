@@ -122,8 +122,7 @@ pub fn header_records(header: &Header, features: &Features) -> Option<(Vec<u8>, 
             }
             feature::BUILD_ID => {
                 for entry in feature::build_id_entries(section, endian) {
-                    endian.put_u32(&mut after_features, kind::BUILD_ID);
-                    after_features.extend_from_slice(&entry[4..]);
+                    after_features.extend(build_id_record(entry, endian)?);
                 }
             }
             _ if section.is_empty() => {}
@@ -139,4 +138,15 @@ pub fn header_records(header: &Header, features: &Features) -> Option<(Vec<u8>, 
     out.extend(feature_record(end, &[]).unwrap_or_default());
     out.extend(after_features);
     Some((out, left_out))
+}
+
+/// An entry of the build id table as a record. It is 4 bytes past a multiple of 8, and perf 7.3's
+/// `perf_session__process_event` stops at such a size.
+fn build_id_record(entry: &[u8], endian: Endian) -> Option<Vec<u8>> {
+    const MISC: std::ops::Range<usize> = 4..6;
+    let mut body = entry[8..].to_vec();
+    pad(&mut body, 8);
+    let mut bytes = record(kind::BUILD_ID, &body, endian)?;
+    bytes[MISC].copy_from_slice(&entry[MISC]);
+    Some(bytes)
 }

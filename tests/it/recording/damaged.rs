@@ -26,7 +26,8 @@ fn assert_refused_by_us(scratch: &Scratch, cause: &str) {
 #[track_caller]
 fn assert_refused(scratch: &Scratch, cause: &str) {
     assert_refused_by_us(scratch, cause);
-    for perf in perfs() {
+    // perf 7.3 passes over some of the damage that stops older versions.
+    for perf in perfs().iter().filter(|perf| perf.version < (7, 0)) {
         assert!(!perf.opens(&scratch.path("perf.data")), "{perf:?} needs no refusal");
     }
 }

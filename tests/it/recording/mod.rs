@@ -3,3 +3,4 @@
 mod builders;
 mod damaged;
 mod forms;
+mod newest;

@@ -105,7 +105,7 @@ impl Event {
         self.sample_type & field != 0
     }
 
-    pub(super) fn attributes(&self, endian: Endian, clock: Option<u32>, size: usize) -> Vec<u8> {
+    pub fn attributes(&self, endian: Endian, clock: Option<u32>, size: usize) -> Vec<u8> {
         let (mmap, comm, task, sample_id_all, mmap2, comm_exec, use_clockid) =
             (8, 9, 13, 18, 23, 24, 25);
         let mut flags = [mmap, comm, task, mmap2, comm_exec].iter().map(|bit| 1 << bit).sum();

@@ -99,6 +99,15 @@ fn first_installed() -> Option<&'static Perf> {
 }
 
 impl Perf {
+    /// perf 7.3 or later, or a skip.
+    #[track_caller]
+    pub fn newest() -> Self {
+        let Some(perf) = installed().find(|perf| perf.version >= (7, 3)) else {
+            skip("perf 7.3 is not installed, see .ci/get-perf")
+        };
+        perf
+    }
+
     fn probe(path: PathBuf) -> Option<Self> {
         let output = Command::new(&path).args(["version", "--build-options"]).output().ok()?;
         let text = String::from_utf8(output.stdout).ok()?;

@@ -313,13 +313,10 @@ fn a_real_killed_recording_is_opened_by_perf() {
             let rows = in_jit_code(&injected.output);
             assert!(rows.len() > 100 && rows == in_jit_code(&finished), "{name}");
             assert_eq!(perf.names(&injected.output).len(), perf.names(&finished).len());
-            assert!(
-                !perf
-                    .try_run("report", &injected.output, &["--stdio"])
-                    .success()
-                    .stderr
-                    .contains("WARNING")
-            );
+            let stderr = perf.try_run("report", &injected.output, &["--stdio"]).success().stderr;
+            // perf 7.3 says, rightly, that the count of CPUs is lost.
+            let mut rows = stderr.lines().filter(|row| !row.contains("HEADER_NRCPUS"));
+            assert!(!rows.any(|row| row.contains("WARNING")), "{stderr}");
         }
     }
 }
