@@ -14,8 +14,9 @@ use crate::resolve::samples::Usage;
 use crate::resolve::symbols::Symbols;
 use crate::resolve::timeline::Timeline;
 use crate::util::{Progress, limits};
-use crate::write::elf::Layout;
-use crate::write::plan::{Plan, Request};
+use crate::write::binaries;
+use crate::write::elf::{Layout, Rules};
+use crate::write::plan::{Plan, Request, Stacks};
 
 pub struct Analysis<'run> {
     pub recording: &'run Recording<'run>,
@@ -55,6 +56,14 @@ pub fn analyse<T>(
         has_lines: &|id| symbols.has_lines(id),
         copy_size: &|id| symbols.file(id).stored_size(&sources.functions[id]),
         copy_budget: limits::copied_bytes(files.iter().map(|file| file.bytes.len() as u64).sum()),
+        stacks: Stacks {
+            visits: &usage.visits,
+            rules: &|id| {
+                let function = &sources.functions[id];
+                Rules::hash_of(&symbols.file(id).unwind_entries(function), function.start)
+            },
+            is_native: &|file| binaries::is_native(recording, &recording.processes.files[file]),
+        },
     });
     progress.end_phase("plan files");
     then(&Analysis { recording, discovery, symbols, timeline, usage, plan }, progress)

@@ -40,6 +40,11 @@ impl Fde<'_> {
         Self { start: 0, is_relative: false, size: 0, cie, instructions: &[] }
     };
 
+    /// All that says how to unwind, and nothing that says where.
+    pub fn rules(&self) -> [&[u8]; 3] {
+        [self.cie.factors, self.cie.instructions, self.instructions]
+    }
+
     /// How many bytes of instructions a copy of it holds.
     pub fn byte_len(&self) -> usize {
         self.cie.instructions.len() + self.instructions.len()

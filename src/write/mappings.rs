@@ -14,6 +14,9 @@ use crate::write::elf::Window;
 use crate::write::elf_files::Stored;
 use crate::write::plan::Plan;
 
+/// An address in the first page, where no process has memory.
+const NOWHERE: u64 = 0x800;
+
 pub struct NewMapping<'a> {
     pub time: Time,
     pub mapping: Mapping<'a>,
@@ -170,6 +173,14 @@ impl<'a> Mappings<'a> {
             && (self.windows.insert((life, slot.file)) || area.renews_window)
         {
             emit(NewMapping { time, mapping: Mapping { start, len, offset, ..of_file } })?;
+        }
+        let planned = &self.plan.files[slot.file];
+        if planned.extent.is_some() && self.plan.members(planned).len() > 1 {
+            // hotspot counts a function's address from its own mapping, unless the last mapping
+            // of a file's offset 0 was of the same file (`PerfElfMap::registerElf`). That one must
+            // not stay, or libunwind would place the file by it.
+            emit(NewMapping { time, mapping: Mapping { start: NOWHERE, len: 1, ..of_file } })?;
+            emit(NewMapping { time, mapping: Mapping { start: NOWHERE, len: 1, ..blank } })?;
         }
         let skipped = start.wrapping_add(shift) - self.timeline.sources.functions[id].start;
         let offset = u64::from(slot.offset) + skipped;

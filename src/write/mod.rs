@@ -1,5 +1,6 @@
 //! Plans and writes the ELF files, and the recording that maps them.
 
+pub mod binaries;
 pub mod buildid_cache;
 pub mod elf;
 pub mod elf_files;

@@ -74,6 +74,19 @@ pub fn of(analysis: &Analysis, options: &Options) -> Verdict {
         let cause = format!("stacks may end at {moves}, as copies of them would be too large");
         verdict.warn(Code::UNWIND_LOST, &cause, "record with frame pointers");
     }
+    if plan.samples_in_doubt > 0 {
+        let samples = counted(plan.samples_in_doubt.min(recording.samples), "sample");
+        let cause = format!(
+            "up to {samples} may get wrong callers, as perf unwinds some reused addresses by the rules of their first function"
+        );
+        verdict.warn(Code::UNWIND_REUSED, &cause, "record with frame pointers");
+    }
+    if plan.left_to_binaries > 0 {
+        let functions = counted(plan.left_to_binaries, "function");
+        verdict.notes.push(format!(
+            "{functions} inside a native binary left to its own symbols, so that stacks get through it"
+        ));
+    }
     if verdict.report.functions == 0 && !was_injected {
         verdict.add_no_jit_code(recording, discovery, counts);
     }

@@ -4,6 +4,7 @@
 mod cache;
 mod patch;
 mod regions;
+mod visits;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -14,6 +15,8 @@ use rustc_hash::FxHashMap;
 use self::cache::{Cache, Cached};
 pub use self::patch::{Filling, Patch};
 use self::regions::Regions;
+pub use self::visits::Visit;
+use self::visits::Visits;
 use crate::api::Result;
 use crate::format::perf_data::Sample;
 use crate::model::{FunctionId, LifeId, MappedFileId, Moment, SourceId};
@@ -42,6 +45,8 @@ pub struct Usage {
     /// In file order.
     pub patches: Vec<Patch>,
     pub counts: SampleCounts,
+    /// By function. Empty unless samples hold copies of the stack.
+    pub visits: Vec<Visit>,
     /// False if aux trace has too many mappings for every name under them to be restored.
     pub is_restored: bool,
     /// `None` if any function can be shown.
@@ -63,6 +68,7 @@ impl Usage {
         let pass = Pass {
             timeline,
             have_times: recording.events.have_times,
+            have_stacks: recording.events.have_stack_copies(),
             regions: Regions::new(&sources.functions.raw),
             seen: sources.functions.iter().map(|_| AtomicBool::new(false)).collect(),
             lines: LineCoverage::new(symbols),
@@ -91,7 +97,14 @@ impl Usage {
         });
         let seen = (!recording.has_aux_trace).then_some(pass.seen);
         let placements = timeline.placements.raw.clone();
-        Ok(Self { placements, patches, counts: all.counts, is_restored, seen })
+        Ok(Self {
+            placements,
+            patches,
+            counts: all.counts,
+            visits: all.visits.into_sorted(),
+            is_restored,
+            seen,
+        })
     }
 }
 
@@ -99,6 +112,7 @@ struct Pass<'run> {
     timeline: &'run Timeline<'run>,
 
     have_times: bool,
+    have_stacks: bool,
     regions: Regions,
     seen: IndexVec<FunctionId, AtomicBool>,
     lines: LineCoverage<'run>,
@@ -111,6 +125,7 @@ type PatchKey = (LifeId, u64, Moment);
 struct Batch {
     patches: FxHashMap<PatchKey, Patch>,
     counts: SampleCounts,
+    visits: Visits,
 }
 
 /// How many low bits the addresses that share a slot in the cache differ in.
@@ -122,9 +137,15 @@ impl Pass<'_> {
         let now = self.tick(seen.moment);
         let mut find = |batch: &mut Batch, address: u64, block_bits: u32| {
             let block = address >> block_bits;
-            cache
+            let attribution = cache
                 .find(seen.life, block, address, now)
-                .unwrap_or_else(|| self.remember(batch, cache, block, address, &seen))
+                .unwrap_or_else(|| self.remember(batch, cache, block, address, &seen));
+            if self.have_stacks
+                && let Some(function) = attribution.function()
+            {
+                batch.visits.note(function, seen.life, seen.moment);
+            }
+            attribution
         };
         if let Some(ip) = seen.user_ip {
             let bits = if self.regions.may_hold(ip) { JIT_BLOCK_BITS } else { OTHER_BLOCK_BITS };
@@ -242,6 +263,7 @@ impl Batch {
             more.into_iter().for_each(|(key, count)| *sums.entry(key).or_default() += count);
         }
         other.patches.into_iter().for_each(|(key, patch)| self.add_patch(key, patch));
+        self.visits.absorb(other.visits);
         self.counts.named += other.counts.named;
         self.counts.with_line += other.counts.with_line;
         self.counts.with_first_line += other.counts.with_first_line;

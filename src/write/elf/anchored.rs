@@ -15,8 +15,8 @@ use super::image::require;
 use super::{Arrangement, Extent, Member, builder, unwinding};
 use crate::model::Target;
 
-const MOST_ANCHORED_SPAN: u64 = 1 << 30;
-const MOST_ANCHORED_MEMBERS: usize = 8192;
+pub const MOST_ANCHORED_SPAN: u64 = 1 << 30;
+pub const MOST_ANCHORED_MEMBERS: usize = 8192;
 
 pub(super) fn lay_out<'a>(
     target: Target,

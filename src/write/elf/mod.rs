@@ -16,6 +16,7 @@ mod unwinding;
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use anchored::{MOST_ANCHORED_MEMBERS, MOST_ANCHORED_SPAN};
 pub use image::Image;
 pub use plain::{first_offset, next_offset};
 pub use unwinding::Rules;

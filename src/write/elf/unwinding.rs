@@ -1,5 +1,7 @@
 //! The unwinding rules of an anchored file: `.debug_frame` for libdw, and a window for libunwind.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use object::elf;
 use object::write::elf::SectionHeader;
 
@@ -26,6 +28,15 @@ impl<'a> Rules<'a> {
     /// The rules of `entry`, in a function at `address`.
     pub fn new(entry: &UnwindEntry<'a>, address: u64) -> Self {
         Self { start: address + u64::from(entry.offset), size: entry.size.into(), fde: entry.fde }
+    }
+
+    /// A hash that is equal for functions at `address` that unwind alike, if `entries` has any.
+    pub fn hash_of(entries: &[UnwindEntry], address: u64) -> Option<u64> {
+        let mut hasher = DefaultHasher::new();
+        for entry in entries {
+            (address, entry.offset, entry.size, entry.fde.rules()).hash(&mut hasher);
+        }
+        (!entries.is_empty()).then(|| hasher.finish())
     }
 }
 

@@ -10,8 +10,8 @@ use crate::api::setting::ELF_DIR;
 use crate::api::{Error, Result};
 use crate::model::FunctionId;
 use crate::os::{Access, Folder, Mapped, Staged};
-use crate::write::elf::{Image, Member, Window};
-use crate::write::plan::PlannedFile;
+use crate::write::elf::{Extent, Image, Member, Rules, Window};
+use crate::write::plan::{PlannedExtent, PlannedFile};
 
 pub struct Worker<'a> {
     job: &'a Job<'a>,
@@ -33,8 +33,13 @@ impl<'a> Worker<'a> {
         let source = symbols.sources.source_id(ids[0]);
         let jit_file = symbols.file(ids[0]);
         let elf_folder = folders.of(source);
-        let members: Vec<Member> = ids.iter().map(|id| self.member(*id, file)).collect();
-        let image = Image::build(jit_file.target, file.layout, &members, None)
+        let members: Vec<Member> = ids
+            .iter()
+            .zip(plan.offsets(file))
+            .map(|(id, offset)| self.member(*id, *offset, file))
+            .collect();
+        let extent = file.extent.as_deref().map(|extent| self.extent(extent));
+        let image = Image::build(jit_file.target, file.layout, &members, extent)
             .map_err(|error| Error::writing(&elf_folder.path, error, ELF_DIR))?;
         *build_id = image.build_id;
 
@@ -76,12 +81,23 @@ impl<'a> Worker<'a> {
         files.filter(|file| !file.is_intact()).try_for_each(Mapped::check_unchanged)
     }
 
-    fn member(&self, id: FunctionId, planned: &PlannedFile) -> Member<'a> {
+    fn extent(&self, planned: &PlannedExtent) -> Extent<'a> {
+        let symbols = self.job.symbols;
+        let mut neighbours = Vec::new();
+        for &id in &planned.neighbours {
+            let function = &symbols.sources.functions[id];
+            let entries = symbols.file(id).unwind_entries(function);
+            neighbours.extend(entries.iter().map(|entry| Rules::new(entry, function.start)));
+        }
+        Extent { range: planned.range.clone(), neighbours }
+    }
+
+    fn member(&self, id: FunctionId, offset: u32, planned: &PlannedFile) -> Member<'a> {
         let symbols = self.job.symbols;
         let function = &symbols.sources.functions[id];
         let file = symbols.file(id);
         Member {
-            offset: self.job.plan.slots[id].map_or(0, |slot| slot.offset.into()),
+            offset: offset.into(),
             address: function.start,
             size: function.size,
             name: symbols.name(id),

@@ -1,10 +1,10 @@
 //! Decides which ELF files there will be, and where in them each function lies.
 
-mod anchored_packs;
 mod choice;
 mod generations;
 mod numbers;
 mod packs;
+mod unwinding;
 
 use std::ops::Range;
 
@@ -12,6 +12,7 @@ use choice::{Choice, Storage};
 use index_vec::IndexVec;
 use numbers::Numbers;
 use rustc_hash::{FxHashMap, FxHashSet};
+pub use unwinding::Stacks;
 
 use crate::api::Options;
 use crate::model::{ElfId, FunctionId, SourceId};
@@ -33,6 +34,7 @@ pub struct Request<'run> {
     /// What a further copy of a function costs, and how much all copies may, in bytes.
     pub copy_size: &'run dyn Fn(FunctionId) -> u64,
     pub copy_budget: u64,
+    pub stacks: Stacks<'run>,
 }
 
 /// Equal for functions that may share a file.
@@ -52,6 +54,10 @@ impl Request<'_> {
             has_code: self.sources.functions[id].has_code,
             has_lines: (self.has_lines)(id),
         }
+    }
+
+    fn is_packed(&self, id: FunctionId) -> bool {
+        self.options.pack || self.sources.source_of(id).is_fallback()
     }
 
     /// Roughly how many bytes of its source describe a function, found without reading them.
@@ -75,12 +81,18 @@ pub struct Plan {
     pub files: IndexVec<ElfId, PlannedFile>,
     /// The functions of all files, file by file.
     members: Vec<FunctionId>,
-    /// `None` for a function that is not written.
+    /// Where each of those lies in its file.
+    offsets: Vec<u32>,
+    /// The copy that a function is mapped from, if it is mapped.
     pub slots: IndexVec<FunctionId, Option<Slot>>,
     /// Only those that are not 0.
     generations: FxHashMap<FunctionId, u16>,
     /// Sampled moves that were refused a copy of their own, so that stacks may end at them.
     pub moves_without_unwinding: u64,
+    /// At most this many samples pass through a function that perf may unwind by another's rules.
+    pub samples_in_doubt: u64,
+    /// Functions in stacks that are not mapped, because they lie inside a native binary.
+    pub left_to_binaries: u64,
 }
 
 /// One ELF. Its members are all of one group.
@@ -91,6 +103,14 @@ pub struct PlannedFile {
     pub number: Option<u64>,
     /// Roughly how many bytes of input go into it.
     pub weight: u32,
+    /// Only an anchored pack has one.
+    pub extent: Option<Box<PlannedExtent>>,
+}
+
+pub struct PlannedExtent {
+    pub range: Range<u64>,
+    /// Functions of other files whose unwinding rules it holds too.
+    pub neighbours: Vec<FunctionId>,
 }
 
 /// Where a function's first byte lies.
@@ -106,16 +126,20 @@ impl Plan {
         let mut plan = Self {
             files: IndexVec::new(),
             members: Vec::new(),
+            offsets: Vec::new(),
             slots: vec![None; request.sources.functions.len()].into(),
             generations: generations::of(request),
             moves_without_unwinding: choice.moves_without_unwinding,
+            samples_in_doubt: 0,
+            left_to_binaries: 0,
         };
-        let mut singles = anchored_packs::add(&mut plan, request, &choice);
         packs::add(&mut plan, request, &choice);
-        singles.extend(choice.with_storage(Storage::Single));
-        plan.add_singles(request, &singles);
-        for (id, carrier) in choice.sharers() {
-            plan.slots[id] = plan.slots[carrier];
+        plan.add_singles(request, &choice.with_storage(Storage::Single).collect::<Vec<_>>());
+        for id in choice.with_storage(Storage::Shared) {
+            plan.slots[id] = plan.slots[id - request.sources.functions[id].distance_to_load()];
+        }
+        if request.layout == Layout::Anchored {
+            unwinding::add(&mut plan, request, &choice);
         }
         plan
     }
@@ -123,6 +147,11 @@ impl Plan {
     /// Never empty.
     pub fn members(&self, file: &PlannedFile) -> &[FunctionId] {
         &self.members[file.members.start as usize..file.members.end as usize]
+    }
+
+    /// The offset of each of its members.
+    pub fn offsets(&self, file: &PlannedFile) -> &[u32] {
+        &self.offsets[file.members.start as usize..file.members.end as usize]
     }
 
     /// What tells a member of `file` from the functions that held its addresses before it.
@@ -156,7 +185,7 @@ impl Plan {
 
     fn start_file(&mut self, layout: Layout, number: Option<u64>) {
         let end = self.members.len() as u32;
-        self.files.push(PlannedFile { members: end..end, layout, number, weight: 0 });
+        self.files.push(PlannedFile { members: end..end, layout, number, weight: 0, extent: None });
     }
 
     /// Adds to the file that was started last. Every kind of file keeps `offset` under 4 GiB.
@@ -165,6 +194,7 @@ impl Plan {
         self.files[file].members.end += 1;
         self.files[file].weight = self.files[file].weight.saturating_add(weight);
         self.members.push(id);
+        self.offsets.push(offset as u32);
         self.slots[id] = Some(Slot { file, offset: offset as u32 });
     }
 
@@ -180,12 +210,22 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{LifeId, Moment};
     use crate::read::examples;
+    use crate::resolve::samples::Visit;
 
     /// The members of each file, for four functions of which the last is not sampled.
     fn files(layout: Layout, options: Options) -> Vec<Vec<usize>> {
         let processes = &examples::parent_and_child(50);
         let loads = [(1, 0..16), (2, 16..32), (3, 1 << 30..(1 << 30) + 16), (4, 32..48)];
+        let first = Moment::default();
+        let visits = [0, 1, 2].map(FunctionId::new).map(|function| Visit {
+            function,
+            life: LifeId::new(0),
+            first,
+            last: first,
+            samples: 1,
+        });
         let plan = Plan::new(&Request {
             processes,
             sources: &examples::dump(processes, &loads),
@@ -196,6 +236,7 @@ mod tests {
             has_lines: &|_| false,
             copy_size: &|_| 0,
             copy_budget: 0,
+            stacks: Stacks { visits: &visits, rules: &|_| None, is_native: &|_| true },
         });
         let members = |file| plan.members(file).iter().map(|id| id.index()).collect();
         plan.files.iter().map(members).collect()
@@ -211,6 +252,6 @@ mod tests {
     fn only_unwinding_keeps_far_functions_apart() {
         let options = Options { pack: true, ..Options::new("") };
         assert_eq!(files(Layout::Plain, options.clone()), [[0, 1, 2, 3]]);
-        assert_eq!(files(Layout::Anchored, options), [vec![0, 1], vec![2], vec![3]]);
+        assert_eq!(files(Layout::Anchored, options), [vec![3], vec![0, 1], vec![2]]);
     }
 }

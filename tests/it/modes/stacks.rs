@@ -71,12 +71,12 @@ fn stacks_last_through_reuse_moves_and_forks() {
             assert_eq!(stacks.collect::<Vec<_>>(), expected, "{mode:?} {perf:?}");
         }
     }
-    let packs = [&["mid", "mover", "root"][..], &["mover", "leaf"], &["new"], &["old"]];
+    let packs = [&["mover", "leaf", "old", "mid", "mover", "root"][..], &["new"]];
     assert_eq!(groups(&scratch), packs);
 }
 
 #[test]
-fn a_pack_never_reaches_across_a_library_or_a_wide_gap() {
+fn a_pack_never_reaches_across_a_library() {
     let (mut recording, mut dump) = (process_with_stack_copies(), Dump::new(PID));
     let (far, library) = (CODE + 0x8000, CODE + 0xa000);
     let (beyond, farther) = (library + 0x2000, library + (1 << 20));
@@ -89,7 +89,7 @@ fn a_pack_never_reaches_across_a_library_or_a_wide_gap() {
     }
     let scratch = Scratch::with(&recording, &[&dump]);
     scratch.inject(&["--pack"]);
-    assert_eq!(groups(&scratch), [vec!["beyond"], vec!["farther"], vec!["near", "far"]]);
+    assert_eq!(groups(&scratch), [["beyond", "farther"], ["near", "far"]]);
     assert!(scratch.elves().iter().all(|path| fs::metadata(path).unwrap().len() < 0x9000));
 }
 

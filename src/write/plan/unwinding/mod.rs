@@ -1,0 +1,124 @@
+//! The files that perf's DWARF unwinders meet: those of the functions that some stack can show.
+
+mod clusters;
+mod extents;
+
+use rustc_hash::FxHashMap;
+
+use self::clusters::Visited;
+use self::extents::AnchoredFile;
+use super::choice::{Choice, Storage};
+use super::{Group, Plan, PlannedExtent, Request};
+use crate::model::{FunctionId, LifeId, MappedFileId, SourceId};
+use crate::read::recording::{Backing, Processes};
+use crate::resolve::samples::Visit;
+use crate::write::elf::Layout;
+
+/// What a plan needs to know of a recording with stack copies.
+#[derive(Clone, Copy)]
+pub struct Stacks<'run> {
+    /// By function.
+    pub visits: &'run [Visit],
+    /// A hash of a function's addresses and unwinding rules, if it has rules.
+    pub rules: &'run dyn Fn(FunctionId) -> Option<u64>,
+    pub is_native: &'run dyn Fn(MappedFileId) -> bool,
+}
+
+/// Adds the files that are needed besides each function's own, and has the functions mapped from them.
+pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
+    let processes = request.processes;
+    let last_inherited = last_inherited(request);
+    let mut is_native = FxHashMap::default();
+    let mut families: FxHashMap<LifeId, Vec<Visited>> = FxHashMap::default();
+    for visits in request.stacks.visits.chunk_by(|a, b| a.function == b.function) {
+        let Visit { function: id, life, first, .. } = visits[0];
+        let start = request.sources.functions[id].start;
+        // A module inside a binary's makes libdw drop the binary's (`reify_segments`), and no later
+        // stack gets through it. perf can name such code by the binary's own symbols.
+        if let Some(Backing::File(file)) =
+            processes.mapping_at(life, start, first).map(|it| it.backing)
+            && *is_native.entry(file).or_insert_with(|| (request.stacks.is_native)(file))
+        {
+            plan.slots[id] = None;
+            plan.left_to_binaries += 1;
+        } else if choice.is_anchored[id] {
+            let is_inherited = last_inherited.get(&request.sources.source_id(id)) >= Some(&id);
+            let function =
+                Visited { owner: (!is_inherited).then_some(life), ..visited(request, visits) };
+            families.entry(processes.lives[life].family).or_default().push(function);
+        }
+    }
+
+    let bounds = file_bounds(processes, &families);
+    let mut families: Vec<_> = families.into_iter().collect();
+    families.sort_unstable_by_key(|(family, _)| *family);
+    for (_, functions) in &mut families {
+        functions.sort_unstable_by_key(|function| (function.range.start, function.id));
+    }
+    let runs = families.iter().flat_map(|(id, functions)| clusters::runs(functions, &bounds[id]));
+    let arrangement = extents::arrange(&runs.collect::<Vec<_>>());
+    plan.samples_in_doubt = arrangement.samples_in_doubt;
+    for file in arrangement.files {
+        add_file(plan, choice, file);
+    }
+}
+
+fn visited(request: &Request, visits: &[Visit]) -> Visited {
+    let all = visits[1..].iter().fold(visits[0], Visit::with);
+    let id = all.function;
+    Visited {
+        id,
+        range: request.sources.functions[id].range(),
+        // Each member has a section and rows of its own, and a cut would cost a descriptor.
+        group: Group { has_code: false, has_lines: false, ..request.group(id) },
+        weight: request.weight(id),
+        is_packed: request.is_packed(id),
+        rules: (request.stacks.rules)(id),
+        first_seen: all.first,
+        last_seen: all.last,
+        samples: all.samples,
+        lives: visits.len() as u64,
+        owner: None,
+    }
+}
+
+/// The last function of each source that more than one process shows. Counting those before it as
+/// inherited too keeps a parent's code together.
+fn last_inherited(request: &Request) -> FxHashMap<SourceId, FunctionId> {
+    let shared =
+        request.stacks.visits.windows(2).filter(|pair| pair[0].function == pair[1].function);
+    shared.map(|pair| (request.sources.source_id(pair[0].function), pair[0].function)).collect()
+}
+
+fn add_file(plan: &mut Plan, choice: &Choice, file: AnchoredFile) {
+    let AnchoredFile { extent, members, neighbours } = file;
+    if let [only] = members[..]
+        && choice.storages[only.id] == Some(Storage::Single)
+        && only.range == extent
+        && neighbours.is_empty()
+    {
+        return;
+    }
+    plan.start_file(Layout::Anchored, None);
+    for member in members {
+        plan.add_member(member.id, member.range.start - extent.start, member.weight);
+    }
+    let neighbours = neighbours.iter().map(|function| function.id).collect();
+    let file = plan.files.last_idx();
+    plan.files[file].extent = Some(Box::new(PlannedExtent { range: extent, neighbours }));
+}
+
+/// The sorted ends of the file mappings of every process in each of `families`.
+fn file_bounds(
+    processes: &Processes,
+    families: &FxHashMap<LifeId, Vec<Visited>>,
+) -> FxHashMap<LifeId, Vec<u64>> {
+    let mut bounds: FxHashMap<_, _> = families.keys().map(|family| (*family, Vec::new())).collect();
+    for life in &processes.lives {
+        if let Some(bounds) = bounds.get_mut(&life.family) {
+            bounds.extend_from_slice(life.memory.file_bounds());
+        }
+    }
+    bounds.values_mut().for_each(|bounds| bounds.sort_unstable());
+    bounds
+}

@@ -1,0 +1,109 @@
+//! Stacks of programs that are recorded afresh.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use super::*;
+
+/// Records `script`, and expects `hot` to be called by `middle`, and that by `drive`.
+fn check_runtime(runtime: &Path, flags: &[&str], script: &str, hot: &str) {
+    let perf = recorder();
+    let scratch = Scratch::new();
+    let mut record = perf.record_command(&scratch);
+    record.args(["-F", "299", "-k", "mono", "--call-graph", "dwarf,16384", "--"]);
+    Run::of(record.arg(runtime).args(flags).arg(checkout(script))).success();
+    // CPython leaves its dump in /tmp.
+    for mapping in PerfData::read(scratch.path("perf.data")).mappings() {
+        let name = format!("jit-{}.dump", mapping.pid);
+        let path = Path::new("/tmp").join(&name);
+        if mapping.path_text() == path.to_string_lossy() && path.exists() {
+            scratch.write(name, fs::read(&path).unwrap());
+            fs::remove_file(path).unwrap();
+        }
+    }
+
+    let expected = std::cell::Cell::new(0);
+    in_every_way(&scratch, |stacks, _, way| {
+        let depth = |stack: &[String], name: &str| stack.iter().position(|it| it.contains(name));
+        let in_hot = stacks.iter().filter(|stack| depth(stack, hot).is_some());
+        let whole = in_hot.clone().filter(|stack| {
+            depth(stack, hot) < depth(stack, "middle")
+                && depth(stack, "middle") < depth(stack, "drive")
+        });
+        let (in_hot, whole) = (in_hot.count(), whole.count());
+        // An unwinder that fails can lose the sampled frame too, so ways are compared.
+        expected.set(expected.get().max(in_hot));
+        println!("{way}: {whole} of {in_hot} in the hot function, of {} in all", stacks.len());
+        assert!(in_hot >= 20 && in_hot * 2 >= stacks.len(), "{way}: {in_hot} of {}", stacks.len());
+        assert!(whole * 100 >= expected.get() * 95, "{way}: {whole} of {}", expected.get());
+    });
+}
+
+/// The last one names the frames of functions that are still interpreted.
+const NODE_FLAGS: [&str; 4] = [
+    "--perf-prof",
+    "--perf-prof-unwinding-info",
+    "--no-turbo-inlining",
+    "--interpreted-frames-native-stack",
+];
+
+#[test]
+fn node_stacks_pass_through_builtins_that_lie_inside_its_binary() {
+    let node = tool("node");
+    // Otherwise V8 maps part of its binary a second time, and libdw stops there.
+    let flags = [&NODE_FLAGS[..], &["--no-short-builtin-calls"]].concat();
+    check_runtime(&node, &flags, "tests/programs/builtins.js", "hotCalls");
+}
+
+#[test]
+fn node_stacks_show_the_callers_of_the_hot_function() {
+    let node = tool("node");
+    check_runtime(&node, &NODE_FLAGS, "tests/programs/hot.js", "hotLoop");
+}
+
+#[test]
+fn cpython_stacks_show_the_callers_of_the_hot_function() {
+    let named = env::var_os("JITINJECT_TEST_PYTHON").map(PathBuf::from);
+    let usual = [checkout("target/python/bin/python3.13"), "python3.13".into()];
+    // A version manager can put a name on PATH that does not run.
+    let runs = |python: &PathBuf| {
+        Scratch::new().program(python).arg("-V").output().is_ok_and(|run| run.status.success())
+    };
+    let Some(python) = named.or_else(|| usual.into_iter().find(runs)) else {
+        skip("python3.13 is not installed");
+    };
+    check_runtime(&python, &["-X", "perf_jit"], "tests/programs/hot.py", "py::hot_loop");
+}
+
+#[test]
+fn a_function_inside_a_binary_costs_that_binary_no_stack() {
+    need(&["gcc", "nm"]);
+    let scratch = Scratch::new();
+    let mut gcc = scratch.program("gcc");
+    gcc.args(["-O1", "-no-pie", "-fno-toplevel-reorder", "-o", "host"]);
+    Run::of(gcc.arg(checkout("tests/programs/embedded.c"))).success();
+    let mut record = recorder().record_command(&scratch);
+    Run::of(record.args(["-k", "mono", "--call-graph", "dwarf,1024", "./host"])).success();
+
+    let symbols = output_of(scratch.program("nm").args(["-S", "host"]));
+    let row = symbols.lines().find(|row| row.ends_with(" embedded")).unwrap();
+    let mut numbers = row.split(' ').map(|word| u64::from_str_radix(word, 16).unwrap());
+    let start = numbers.next().unwrap();
+    let size = numbers.next().unwrap();
+    let mappings = PerfData::read(scratch.path("perf.data")).mappings();
+    let loaded = mappings.iter().rfind(|mapping| mapping.path_text().ends_with("/host")).unwrap();
+    let mut dump = Dump::new(loaded.pid);
+    dump.load(loaded.time + 1, start, "builtin", &vec![0x90; size as usize]);
+    scratch.write(dump.file_name(), dump.bytes());
+
+    for mode in MODES {
+        let injected = scratch.inject(mode);
+        assert!(injected.json["samples"]["jit_named"].as_u64() > Some(0), "{mode:?}");
+        for perf in perfs() {
+            let stacks = perf.stacks(&injected.output);
+            let whole = stacks.iter().filter(|stack| stack.frames.contains(&"main".to_owned()));
+            assert!(whole.count() * 2 > stacks.len(), "{mode:?} {perf:?}");
+            assert!(stacks == perf.stacks(&scratch.path("perf.data")), "{mode:?} {perf:?}");
+        }
+    }
+}
