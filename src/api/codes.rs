@@ -43,51 +43,81 @@ pub struct Code {
     pub is_advisory: bool,
 }
 
-#[allow(dead_code)]
-impl Code {
-    pub const NO_JIT_CODE: Self = Self::loss("no-jit-code");
-    pub const NO_SOURCE: Self = Self::loss("no-source");
-    pub const DUMP_MISSING: Self = Self::loss("dump-missing");
-    pub const DUMP_EMPTY: Self = Self::loss("dump-empty");
-    pub const DUMP_TRUNCATED: Self = Self::loss("dump-truncated");
-    pub const DUMP_DAMAGED: Self = Self::loss("dump-damaged");
-    pub const DUMP_STALE: Self = Self::loss("dump-stale");
-    pub const MAP_STALE: Self = Self::loss("map-stale");
-    pub const MAP_BAD_LINES: Self = Self::loss("map-bad-lines");
-    pub const MAP_OVERLAP: Self = Self::loss("map-overlap");
-    pub const SOURCE_UNREADABLE: Self = Self::loss("source-unreadable");
-    pub const SOURCE_UNTRUSTED: Self = Self::loss("source-untrusted");
-    pub const SOURCE_GUESSED: Self = Self::loss("source-guessed");
-    pub const OVER_LIMIT: Self = Self::loss("over-limit");
-    pub const LINES_LOST: Self = Self::loss("lines-lost");
-    pub const UNWIND_LOST: Self = Self::loss("unwind-lost");
-    pub const CLOCK_ESTIMATED: Self = Self::loss("clock-estimated");
-    pub const CLOCK_COARSE: Self = Self::loss("clock-coarse");
-    pub const NO_TIMES: Self = Self::loss("no-times");
-    pub const RECORDING_TRUNCATED: Self = Self::loss("recording-truncated");
-    pub const ELF_MISSING: Self = Self::loss("elf-missing");
-    pub const CODE_UNREAD: Self = Self::loss("code-unread");
-    pub const BUNDLE_MISSING: Self = Self::loss("bundle-missing");
-    pub const UNREPORTED_CODE: Self = Self::advisory("unreported-code");
-    pub const AUX_KEEPS_ALL: Self = Self::advisory("aux-keeps-all");
-    pub const FEATURE_DROPPED: Self = Self::advisory("feature-dropped");
-    pub const UNKNOWN_RECORDS: Self = Self::advisory("unknown-records");
-    pub const NOT_INJECTED: Self = Self::advisory("not-injected");
-    pub const SOURCE_MAP_LOST: Self = Self::loss("source-map-lost");
-    pub const UNWIND_REUSED: Self = Self::advisory("unwind-reused");
-    pub const CAPTURE_LATE: Self = Self::advisory("capture-late");
-    pub const INHERITANCE_UNKNOWN: Self = Self::loss("inheritance-unknown");
-    pub const STREAM_IGNORED: Self = Self::advisory("stream-ignored");
-    pub const ELF_REPLACED: Self = Self::advisory("elf-replaced");
-    pub const BUNDLE_REPLACED: Self = Self::advisory("bundle-replaced");
-    pub const INTERPRETED_CODE: Self = Self::advisory("interpreted-code");
-    pub const RECORD_LIMITED: Self = Self::advisory("record-limited");
+macro_rules! codes {
+    ($($constant:ident = $kind:ident $name:literal;)*) => {
+        impl Code {
+            $(pub const $constant: Self = Self::$kind($name);)*
+            #[cfg(test)]
+            const ALL: &[Self] = &[$(Self::$constant),*];
+        }
+    };
+}
 
+codes! {
+    NO_JIT_CODE = loss "no-jit-code";
+    NO_SOURCE = loss "no-source";
+    DUMP_MISSING = loss "dump-missing";
+    DUMP_EMPTY = loss "dump-empty";
+    DUMP_TRUNCATED = loss "dump-truncated";
+    DUMP_DAMAGED = loss "dump-damaged";
+    DUMP_STALE = loss "dump-stale";
+    MAP_STALE = loss "map-stale";
+    MAP_BAD_LINES = loss "map-bad-lines";
+    MAP_OVERLAP = loss "map-overlap";
+    SOURCE_UNREADABLE = loss "source-unreadable";
+    SOURCE_UNTRUSTED = loss "source-untrusted";
+    SOURCE_GUESSED = loss "source-guessed";
+    OVER_LIMIT = loss "over-limit";
+    LINES_LOST = loss "lines-lost";
+    UNWIND_LOST = loss "unwind-lost";
+    CLOCK_ESTIMATED = loss "clock-estimated";
+    CLOCK_COARSE = loss "clock-coarse";
+    NO_TIMES = loss "no-times";
+    RECORDING_TRUNCATED = loss "recording-truncated";
+    ELF_MISSING = loss "elf-missing";
+    CODE_UNREAD = loss "code-unread";
+    BUNDLE_MISSING = loss "bundle-missing";
+    SOURCE_MAP_LOST = loss "source-map-lost";
+    INHERITANCE_UNKNOWN = loss "inheritance-unknown";
+    UNREPORTED_CODE = advisory "unreported-code";
+    AUX_KEEPS_ALL = advisory "aux-keeps-all";
+    FEATURE_DROPPED = advisory "feature-dropped";
+    UNKNOWN_RECORDS = advisory "unknown-records";
+    NOT_INJECTED = advisory "not-injected";
+    ROWS_APART = advisory "rows-apart";
+    UNWIND_REUSED = advisory "unwind-reused";
+    CAPTURE_LATE = advisory "capture-late";
+    STREAM_IGNORED = advisory "stream-ignored";
+    ELF_REPLACED = advisory "elf-replaced";
+    BUNDLE_REPLACED = advisory "bundle-replaced";
+    INTERPRETED_CODE = advisory "interpreted-code";
+    RECORD_LIMITED = advisory "record-limited";
+}
+
+impl Code {
     const fn loss(name: &'static str) -> Self {
         Self { name, is_advisory: false }
     }
 
     const fn advisory(name: &'static str) -> Self {
         Self { name, is_advisory: true }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_just_these_warnings() {
+        let manual = include_str!("../../docs/reference.md");
+        let section =
+            manual.split("\n## ").find(|section| section.starts_with("Warnings")).unwrap();
+        let rows = section.lines().filter_map(|row| row.strip_prefix("| `")?.split_once("` | "));
+        let listed: BTreeSet<_> =
+            rows.map(|(code, text)| (code, text.starts_with("Advisory"))).collect();
+        assert_eq!(listed, Code::ALL.iter().map(|code| (code.name, code.is_advisory)).collect());
     }
 }

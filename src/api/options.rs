@@ -30,6 +30,8 @@ pub struct Options {
     pub only_sampled: bool,
     /// Write a few ELF files per process, not one per function.
     pub pack: bool,
+    /// Give each source function one row in perf, under a name that is the same in the next run.
+    pub by_function: bool,
     /// Give JavaScript the files, lines and names of its original source, by its source maps.
     pub source_maps: bool,
     /// Use dumps and maps that other users own in world-writable folders.
@@ -47,6 +49,7 @@ impl Options {
             buildid_dir: None,
             only_sampled: false,
             pack: false,
+            by_function: false,
             source_maps: false,
             force: false,
         }

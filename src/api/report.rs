@@ -21,6 +21,8 @@ pub struct Report {
     pub sources: Vec<SourceReport>,
     /// Each loss and guess.
     pub warnings: Vec<Warning>,
+    /// The JIT functions that samples show, one for each of perf's rows, the hottest first.
+    pub sampled_functions: Vec<SampledFunction>,
 }
 
 impl Report {
@@ -74,6 +76,21 @@ impl Unnamed {
         ];
         causes.into_iter().filter(|(count, _)| *count > 0)
     }
+}
+
+/// One row of `perf report`: a compilation, or with [`by_function`](crate::Options::by_function)
+/// all those of a source function.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SampledFunction {
+    /// As perf shows it with `--no-demangle`.
+    pub name: String,
+    /// Its source file, if the runtime tells it.
+    pub file: Option<String>,
+    /// The samples that were taken in its code, with that of any functions inlined there.
+    pub samples: u64,
+    /// The samples that have it on their stack, if the recording has call chains.
+    pub samples_on_stack: Option<u64>,
 }
 
 /// One dump or map.

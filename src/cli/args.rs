@@ -136,6 +136,9 @@ pub struct Injection {
     /// Write a few ELF files per process instead of one per function
     #[arg(long)]
     pub pack: bool,
+    /// Give each source function one row, under a name that `perf diff` finds in the next run
+    #[arg(long)]
+    pub by_function: bool,
     /// Show JavaScript by the files, lines and names that its source maps give
     #[arg(long)]
     pub source_maps: bool,

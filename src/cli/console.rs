@@ -32,8 +32,12 @@ impl Console {
         }
     }
 
+    pub fn has_summary(self) -> bool {
+        self.is_verbose || self.is_watched()
+    }
+
     pub fn summary(self, lines: impl FnOnce() -> Vec<String>) {
-        if self.is_verbose || self.is_watched() {
+        if self.has_summary() {
             lines().iter().for_each(line);
         }
     }

@@ -10,7 +10,7 @@ use super::console::Console;
 use super::json::JsonFile;
 use super::{args, bad_usage, json, progress, status, summary};
 use crate::api::{Options, Result, Warning};
-use crate::command::inject;
+use crate::command::inject::{self, Reporting};
 use crate::os::{PathKind, is_same_destination};
 use crate::write::buildid_cache;
 
@@ -38,13 +38,15 @@ pub fn inject_and_tell(
 ) -> anyhow::Result<u8> {
     let console = Console::new(flags.quiet, flags.verbose);
     let output = inject::output_path(options);
-    let saved_report = flags.json.as_deref().map(|path| (path, json::FLAG));
+    let saved_at = flags.json.as_deref().map(|path| (path, json::FLAG));
+    let reporting =
+        Reporting { saved_at, lists_functions: saved_at.is_some() || console.has_summary() };
 
     // In a pipeline the terminal belongs to the recorded program or to perf report.
     let is_piped = PathKind::of(&options.input).is_open() || PathKind::of(&output).is_open();
     let mut details = Vec::new();
     let outcome = progress::with_bar(console.is_watched() && !is_piped, |progress| {
-        let mut verdict = inject::run(options, saved_report, progress)?;
+        let mut verdict = inject::run(options, reporting, progress)?;
         json.iter_mut().for_each(|json| json.restrict(verdict.access));
         details = summary::details(&verdict, progress);
         verdict.report.warnings.extend(warnings);
@@ -70,6 +72,7 @@ pub fn options_of(flags: &args::Injection, input: PathBuf) -> anyhow::Result<Opt
         buildid_dir: flags.buildid_dir.clone().or(perfs_own),
         only_sampled: flags.only_sampled,
         pack: flags.pack,
+        by_function: flags.by_function,
         source_maps: flags.source_maps,
         force: flags.search.force,
     })

@@ -19,7 +19,18 @@ pub fn verdict(report: &Report, options: &Options, output: &Path) -> Vec<String>
         counted(report.elf_files, "ELF file"),
     )];
     lines.extend(samples(&report.samples));
-    if report.elf_files >= MANY_FILES && !options.pack && !options.only_sampled {
+    let callers = report.sampled_functions.iter().filter(|function| function.samples == 0).count();
+    if callers > 0 {
+        lines.push(format!(
+            "  The call chains show {} as callers only.",
+            counted(callers as u64, "more JIT function")
+        ));
+    }
+    if report.elf_files >= MANY_FILES
+        && !options.pack
+        && !options.by_function
+        && !options.only_sampled
+    {
         lines.push(
             "For fewer files and a faster run, add --only-sampled, --pack or both.".to_owned(),
         );

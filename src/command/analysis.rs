@@ -1,6 +1,7 @@
 //! The phases that write nothing, in order.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use index_vec::IndexVec;
 
@@ -16,7 +17,7 @@ use crate::resolve::timeline::Timeline;
 use crate::util::{Progress, limits};
 use crate::write::binaries;
 use crate::write::elf::{Layout, Rules};
-use crate::write::plan::{Plan, Request, Stacks};
+use crate::write::plan::{Merging, Plan, Request, Stacks};
 
 pub struct Analysis<'run> {
     pub recording: &'run Recording<'run>,
@@ -46,12 +47,18 @@ pub fn analyse<T>(
 
     // With aux trace every function counts as seen, and none is known to be in a stack.
     let is_unwound = recording.events.have_stack_copies() && !recording.has_aux_trace;
+    // An unwinder needs each function at its own address.
+    let merged_names = symbols.stable_names().filter(|_| !is_unwound);
     let plan = Plan::new(&Request {
         processes: &recording.processes,
         sources,
         options,
         layout: if is_unwound { Layout::Anchored } else { Layout::Plain },
         groups: group_sources(discovery, options),
+        merging: merged_names.map(|names| Merging {
+            names,
+            targets: number_alike(files.iter().map(|file| file.target)),
+        }),
         is_seen: &|id| usage.is_seen(id),
         has_lines: &|id| symbols.has_lines(id),
         copy_size: &|id| symbols.file(id).stored_size(&sources.functions[id]),
@@ -71,14 +78,22 @@ pub fn analyse<T>(
 
 /// Sources may share an ELF file if they agree in folder, process, target and access.
 fn group_sources(discovery: &Discovery, options: &Options) -> IndexVec<SourceId, usize> {
-    let mut groups = HashMap::new();
     let both = discovery.sources.sources.iter().zip(&discovery.files);
     let group = |(source, file): (&Source, &JitFile)| {
         let folder = options.elf_dir.is_none().then(|| folder_of(file.path()).to_owned());
-        let next = groups.len();
-        *groups.entry((folder, source.pid, file.target, file.bytes.access())).or_insert(next)
+        (folder, source.pid, file.target, file.bytes.access())
     };
-    both.map(group).collect()
+    number_alike(both.map(group))
+}
+
+/// Gives equal keys equal numbers.
+fn number_alike<Key: Eq + Hash>(keys: impl Iterator<Item = Key>) -> IndexVec<SourceId, usize> {
+    let mut numbers = HashMap::new();
+    let number = |key| {
+        let next = numbers.len();
+        *numbers.entry(key).or_insert(next)
+    };
+    keys.map(number).collect()
 }
 
 impl Analysis<'_> {

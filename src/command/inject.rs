@@ -20,15 +20,20 @@ use crate::write::recording::Destination;
 /// Fails if the recording cannot be read or an output cannot be written. Any earlier output is
 /// then as it was. Trouble with a dump or map is no failure, but a warning in the report.
 pub fn inject(options: &Options) -> Result<Report> {
-    Ok(run(options, None, &mut Progress::new(None))?.report)
+    let reporting = Reporting { saved_at: None, lists_functions: true };
+    Ok(run(options, reporting, &mut Progress::new(None))?.report)
 }
 
-/// `saved_report` is where the caller will write the report, and the setting that says so.
-pub fn run(
-    options: &Options,
-    saved_report: Option<(&Path, &str)>,
-    progress: &mut Progress,
-) -> Result<Verdict> {
+/// What the caller will do with the report.
+#[derive(Clone, Copy)]
+pub struct Reporting<'a> {
+    /// Where it will be written, and the setting that says so.
+    pub saved_at: Option<(&'a Path, &'a str)>,
+    /// Listing the sampled functions takes time, which a report that no one reads is spared.
+    pub lists_functions: bool,
+}
+
+pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> Result<Verdict> {
     let output = output_path(options);
     analyse(options, progress, |analysis, progress| {
         let super::analysis::Analysis { recording, plan, symbols, timeline, usage, .. } = analysis;
@@ -36,13 +41,15 @@ pub fn run(
         kept.add_input(&options.input);
         analysis.inputs().for_each(|input| kept.add_input(input.path()));
         kept.check(&output, OUTPUT)?;
-        if let Some((path, setting)) = saved_report {
+        if let Some((path, setting)) = reporting.saved_at {
             kept.check(path, setting)?;
             kept.add_output(path);
         }
         kept.add_output(&output);
         let mut destination = Destination::prepare(&output, recording)?;
 
+        let listed =
+            reporting.lists_functions.then(|| verdict::sampled_functions(analysis)).transpose()?;
         let stored = elf_files::write(plan, symbols, recording.input, options, &kept, progress);
         progress.end_phase("write ELFs");
         let written = stored.and_then(|stored| {
@@ -59,6 +66,7 @@ pub fn run(
 
         let mut verdict = verdict::of(analysis, options);
         verdict.report.warnings.extend(warnings);
+        verdict.report.sampled_functions = listed.unwrap_or_default();
         Ok(verdict)
     })
 }

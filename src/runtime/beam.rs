@@ -1,6 +1,6 @@
 //! BEAM, which runs Erlang and Elixir.
 
-use super::{PROGRAM, Program, Runtime, Trial, UNKNOWN, Variable};
+use super::{Identity, PROGRAM, Program, Runtime, Trial, UNKNOWN, Variable};
 
 pub const RUNTIME: Runtime = Runtime {
     programs: &[Program {
@@ -15,5 +15,15 @@ pub const RUNTIME: Runtime = Runtime {
         trial: Some(Trial { commands: &["erl"], arguments: &["-version"], is_required: false }),
         ..PROGRAM
     }],
+    grammar: identify,
     ..UNKNOWN
 };
+
+/// `BeamModuleAssembler::register_metadata` writes `$MODULE:FUNCTION/ARITY`, and lists the header
+/// of a function apart from its body. A fun is named after the function that holds it.
+fn identify(name: &str) -> Option<Identity> {
+    let name = name.strip_prefix('$')?;
+    let name = name.strip_suffix("-CodeInfoPrologue").unwrap_or(name);
+    let (function, arity) = name.rsplit_once('/')?;
+    (function.contains(':') && arity.parse::<u8>().is_ok()).then(|| Identity::plain(name))
+}

@@ -1,6 +1,6 @@
 //! CPython, and the JIT compilers that are loaded into it.
 
-use super::{PROGRAM, Program, Runtime, Setup, UNKNOWN, Variable};
+use super::{Identity, Instance, PROGRAM, Program, Runtime, Setup, UNKNOWN, Variable};
 
 pub const RUNTIME: Runtime = Runtime {
     programs: &[
@@ -27,6 +27,7 @@ pub const RUNTIME: Runtime = Runtime {
             ..PROGRAM
         },
     ],
+    grammar: identify,
     ..UNKNOWN
 };
 
@@ -44,4 +45,11 @@ fn shortfall(setup: &Setup) -> Option<(&'static str, &'static str)> {
         "shows its functions in these stacks only if it was built with frame pointers",
         "if they are missing, use Python 3.13 or later and add --call-graph dwarf",
     ))
+}
+
+/// `perf_map_write_entry` writes `py::QUALIFIED_NAME:FILE`, once for each code object. The lambdas
+/// of one function all have one such name.
+fn identify(name: &str) -> Option<Identity> {
+    let (name, file) = name.strip_prefix("py::")?.split_once(':')?;
+    Some(Identity::in_file(name, file, Instance::EachLoad))
 }

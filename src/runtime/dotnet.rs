@@ -1,6 +1,7 @@
 //! .NET.
 
-use super::{PROGRAM, Program, Runtime, Setup, UNKNOWN, Variable};
+use super::identity::without_namespaces;
+use super::{Identity, Instance, PROGRAM, Program, Runtime, Scope, Setup, UNKNOWN, Variable};
 
 pub const RUNTIME: Runtime = Runtime {
     programs: &[Program {
@@ -11,6 +12,7 @@ pub const RUNTIME: Runtime = Runtime {
         pid_in_log_name,
         ..PROGRAM
     }],
+    grammar: identify,
     ..UNKNOWN
 };
 
@@ -26,4 +28,26 @@ fn environment(setup: &Setup) -> Vec<Variable> {
 /// Older versions list their assemblies in a file of its own, in `PerfInfo::LogImage`.
 fn pid_in_log_name(name: &str) -> Option<u32> {
     name.strip_prefix("perfinfo-")?.strip_suffix(".map")?.parse().ok()
+}
+
+/// `PerfMap::LogJITCompiledMethod` writes `RETURNS [ASSEMBLY] CLASS::METHOD(PARAMETERS)[TIER]`.
+fn identify(name: &str) -> Option<Identity> {
+    let signature = name
+        .strip_suffix(']')
+        .and_then(|rest| rest.rsplit_once('['))
+        .map_or(name, |(rest, _)| rest);
+    let (owner, method) = signature.split_once("::")?;
+    let (_, class) = owner.split_once(" [")?.1.split_once("] ")?;
+    let (method, parameters) = method.strip_suffix(')')?.split_once('(')?;
+    let parameters = parameters.replace("class ", "").replace("valuetype ", "");
+    Some(Identity {
+        name: format!(
+            "{}::{method}({})",
+            without_namespaces(class),
+            without_namespaces(&parameters)
+        ),
+        scope: Scope::Qualified(signature.to_owned()),
+        // Methods that are made at run time need not have names of their own.
+        instance: if class == "dynamicClass" { Instance::EachLoad } else { Instance::Only },
+    })
 }

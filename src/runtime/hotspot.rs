@@ -1,6 +1,9 @@
 //! HotSpot, the JVM of OpenJDK.
 
+mod names;
 mod switches;
+
+pub use names::has_descriptor;
 
 use super::{Quirk, Runtime, UNKNOWN};
 
@@ -9,6 +12,7 @@ pub const RUNTIME: Runtime = Runtime {
     programs: switches::PROGRAMS,
     // Agents pass on the addresses of `PcDesc`s.
     quirks: &[Quirk::RowsEndRanges],
+    grammar: names::identify,
     ..UNKNOWN
 };
 

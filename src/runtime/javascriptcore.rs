@@ -1,6 +1,6 @@
 //! JavaScriptCore, in Bun and WebKit.
 
-use super::{PROGRAM, Program, Runtime, Trial, UNKNOWN, Variable};
+use super::{Identity, Instance, PROGRAM, Program, Runtime, Trial, UNKNOWN, Variable};
 
 pub const RUNTIME: Runtime = Runtime {
     programs: &[
@@ -25,5 +25,19 @@ pub const RUNTIME: Runtime = Runtime {
             ..PROGRAM
         },
     ],
+    grammar: identify,
     ..UNKNOWN
 };
+
+/// `JSC-TIER: NAME#HASH`, where `CodeBlockHash` hashes the function's text.
+fn identify(name: &str) -> Option<Identity> {
+    let (_, function) = name.strip_prefix("JSC-")?.split_once(": ")?;
+    let (name, hash) = function.rsplit_once('#')?;
+    let hash =
+        hash.get(..6).filter(|hash| hash.bytes().all(|byte| byte.is_ascii_alphanumeric()))?;
+    Some(match name {
+        // There are too many of these for the order of their first loads to be the same each time.
+        "" => Identity::plain(format!("<anonymous>#{hash}")),
+        _ => Identity { instance: Instance::Hashed(hash.to_owned()), ..Identity::plain(name) },
+    })
+}

@@ -1,6 +1,6 @@
 //! LuaJIT, which writes only a perf map.
 
-use super::{NamedPosition, PROGRAM, Program, Quirk, Runtime, UNKNOWN, position};
+use super::{Identity, NamedPosition, PROGRAM, Program, Quirk, Runtime, UNKNOWN, position};
 
 pub const RUNTIME: Runtime = Runtime {
     owns_name: Some(|name| trace_start(name).is_some()),
@@ -12,6 +12,7 @@ pub const RUNTIME: Runtime = Runtime {
     }],
     position_in_name: trace_start,
     quirks: &[Quirk::LinesInNames],
+    grammar: identify,
     ..UNKNOWN
 };
 
@@ -21,4 +22,10 @@ pub fn trace_start(name: &[u8]) -> Option<NamedPosition<'_>> {
     let digits = numbered.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let (file, line) = position::split_number(numbered[digits..].strip_prefix(b"::")?)?;
     Some(NamedPosition { file, line, column: None })
+}
+
+/// A trace is no function, so those that start on one line count as one.
+fn identify(name: &str) -> Option<Identity> {
+    let start = trace_start(name.as_bytes())?;
+    Some(Identity::at("TRACE", str::from_utf8(start.file).ok()?, start.line, 0))
 }

@@ -6,7 +6,8 @@ mod cpython;
 mod dart;
 mod dotnet;
 mod guile;
-mod hotspot;
+pub mod hotspot;
+mod identity;
 mod javascriptcore;
 mod julia;
 pub mod luajit;
@@ -24,6 +25,7 @@ pub mod v8;
 mod wasmer;
 mod wasmtime;
 
+pub use identity::{Identity, Instance, Scope};
 pub use position::NamedPosition;
 use program::PROGRAM;
 pub use program::{Interpreter, Program, Setup, Trial, Variable};
@@ -36,6 +38,8 @@ pub struct Runtime {
     programs: &'static [Program],
     /// Where in the source a function's name says that it starts.
     pub position_in_name: fn(&[u8]) -> Option<NamedPosition<'_>>,
+    /// Takes a name of its making apart.
+    grammar: fn(&str) -> Option<Identity>,
     pub quirks: &'static [Quirk],
 }
 
@@ -59,6 +63,7 @@ pub const UNKNOWN: Runtime = Runtime {
     owns_name: None,
     programs: &[],
     position_in_name: position::at_end,
+    grammar: |_| None,
     quirks: &[],
 };
 
@@ -116,6 +121,12 @@ impl Runtime {
 
     pub fn interpreter(&self) -> Option<&'static Interpreter> {
         self.programs.iter().find_map(|program| program.interpreter.as_ref())
+    }
+
+    /// Other runtimes' grammars are tried too, since several can write to one map.
+    pub fn identify(&self, name: &str) -> Identity {
+        let mut grammars = [self].into_iter().chain(ALL).map(|runtime| runtime.grammar);
+        grammars.find_map(|grammar| grammar(name)).unwrap_or_else(|| Identity::plain(name))
     }
 
     pub fn has(&self, quirk: Quirk) -> bool {

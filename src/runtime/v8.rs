@@ -1,5 +1,6 @@
 //! V8, in Node, Deno and Chromium.
 
+mod identity;
 mod switches;
 
 use super::{Quirk, Runtime, UNKNOWN, position};
@@ -12,6 +13,7 @@ pub const RUNTIME: Runtime = Runtime {
     programs: switches::PROGRAMS,
     // `PerfJitLogger::LogWriteDebugInfo` adds the bias, and writes a file's name after freeing it.
     quirks: &[Quirk::BiasedRows, Quirk::OverwrittenFileNames, Quirk::JavaScriptRows],
+    grammar: identity::identify,
     ..UNKNOWN
 };
 

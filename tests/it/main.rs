@@ -10,12 +10,14 @@
 extern crate test_attribute;
 
 mod bundle;
+mod by_function;
 #[cfg(target_os = "linux")]
 mod capture;
 mod cli;
 mod corpus;
 mod elf;
 mod inspect;
+mod layers;
 mod live;
 mod modes;
 mod mutation;

@@ -1,13 +1,12 @@
 //! The `perf record` process.
 
-use std::fs;
 use std::fs::File;
-use std::io;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::{fs, io};
 
 use rustix::process::Pid;
 

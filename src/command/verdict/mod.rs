@@ -3,10 +3,13 @@
 mod doubts;
 mod earlier;
 mod faults;
+mod functions;
 mod interpreted;
 mod unreported;
 
 use std::path::Path;
+
+pub use functions::sampled_functions;
 
 use super::analysis::Analysis;
 use crate::api::{Code, Options, Repair, Report, Samples, SourceReport, Warning};
@@ -16,6 +19,7 @@ use crate::read::recording::Recording;
 use crate::read::sources::{Discovery, Source, Sources};
 use crate::resolve::symbols::FileSymbols;
 use crate::util::counted;
+use crate::write::elf::Layout;
 
 pub struct Verdict {
     pub report: Report,
@@ -47,6 +51,7 @@ pub fn of(analysis: &Analysis, options: &Options) -> Verdict {
         },
         sources: described.map(|(source, symbols)| describe(source, symbols, sources)).collect(),
         warnings: Vec::new(),
+        sampled_functions: Vec::new(),
     };
     let mut verdict =
         Verdict { report, notes: log.notes.clone(), access: recording.input.access() };
@@ -63,6 +68,11 @@ pub fn of(analysis: &Analysis, options: &Options) -> Verdict {
     if recording.has_aux_trace && options.only_sampled {
         let cause = "--only-sampled keeps every function, since aux trace can show any of them";
         verdict.warn(Code::AUX_KEEPS_ALL, cause, "use --pack for fewer files");
+    }
+    if options.by_function && plan.files.iter().any(|file| file.layout == Layout::Anchored) {
+        let cause = "functions have their stable names but a row for each compilation, as DWARF stacks need a file for each stretch of addresses";
+        let advice = "compare such runs with `perf diff -s symbol`, or record with -g for one row";
+        verdict.warn(Code::ROWS_APART, cause, advice);
     }
     if !usage.is_restored {
         let cause =

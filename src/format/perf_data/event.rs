@@ -196,6 +196,10 @@ impl Events {
         self.all_fields & field::STACK_USER != 0
     }
 
+    pub fn have_call_chains(&self) -> bool {
+        self.all_fields & field::CALLCHAIN != 0
+    }
+
     pub fn have_aux_samples(&self) -> bool {
         self.all_fields & field::AUX != 0
     }

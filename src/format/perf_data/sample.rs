@@ -57,6 +57,7 @@ impl<'data> Registers<'data> {
     }
 }
 
+const FIRST_CONTEXT_MARKER: u64 = -4095i64 as u64;
 const BRANCH_SIZE: usize = 24;
 
 impl<'data> Sample<'data> {
@@ -187,10 +188,18 @@ impl<'data> Sample<'data> {
         Some(at)
     }
 
+    /// The recorded call chain, which starts with `ip`.
+    #[inline]
+    pub fn call_chain(&self) -> impl Iterator<Item = u64> {
+        let mut found = Addresses::default();
+        let _ = self.split(&mut found);
+        let words = found.chain.chunks_exact(8).filter_map(|word| self.endian.u64(word, 0));
+        words.filter(|&address| address < FIRST_CONTEXT_MARKER)
+    }
+
     /// Visits every address besides `ip` that perf could show for this sample.
     #[inline]
     pub fn each_other_address(&self, mut visit: impl FnMut(u64, Evidence)) {
-        const FIRST_CONTEXT_MARKER: u64 = -4095i64 as u64;
         let mut found = Addresses::default();
         let _ = self.split(&mut found);
         let endian = self.endian;

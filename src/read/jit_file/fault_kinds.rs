@@ -32,6 +32,9 @@ macro_rules! faults {
         }
 
         impl Fault {
+            #[cfg(test)]
+            const ALL: &[Self] = &[$(Self::$name),*];
+
             pub fn about(self) -> About {
                 match self {
                     $(Self::$name => About {
@@ -211,5 +214,30 @@ impl Fault {
             Self::EmptyName => "skips the line",
             _ => "takes the entry as it is",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_just_these_faults_with_their_warnings() {
+        let manual = include_str!("../../../docs/inspect.md");
+        let section = manual.split("\n## ").find(|section| section.starts_with("Faults")).unwrap();
+        let cells = |row: &'static str| {
+            let cells: Vec<_> = row.split('|').map(|cell| cell.trim().trim_matches('`')).collect();
+            (cells[1], cells[4])
+        };
+        let mut listed: Vec<_> =
+            section.lines().filter(|row| row.starts_with("| `")).map(cells).collect();
+        let describe = |fault: &Fault| match fault.about() {
+            About { code, cost: Cost::Loss(warning, _), .. } => (code, warning.name),
+            About { code, .. } => (code, ""),
+        };
+        let mut known: Vec<_> = Fault::ALL.iter().map(describe).collect();
+        listed.sort_unstable();
+        known.sort_unstable();
+        assert_eq!(listed, known);
     }
 }

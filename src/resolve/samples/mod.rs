@@ -2,6 +2,7 @@
 //! that, and how many samples get a name.
 
 mod cache;
+mod functions;
 mod patch;
 mod regions;
 mod visits;
@@ -13,6 +14,7 @@ use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use self::cache::{Cache, Cached};
+pub use self::functions::count_by_function;
 pub use self::patch::{Filling, Patch};
 use self::regions::Regions;
 pub use self::visits::Visit;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::read::jit_file::Fault;
+use crate::runtime;
 use crate::util::push_escaped;
 
 /// Whether `text` is all printable ASCII. Without an early exit, this is vectorised.
@@ -51,6 +52,31 @@ pub fn name(raw: &[u8], mut report: impl FnMut(Fault)) -> Cow<'_, [u8]> {
         rest = &rest[len..];
     }
     Cow::Owned(escaped)
+}
+
+/// Keeps perf's `java_demangle_sym` from garbling a name that only looks like a Java method's.
+///
+/// It takes any name with `L`, `;` and one pair of brackets, in that order, and reads the letters
+/// in the brackets as types. It stops, and the name stays, if there is no semicolon.
+pub fn from_java_demangler(name: Cow<'_, [u8]>) -> Cow<'_, [u8]> {
+    let Some(semicolon) = memchr::memchr(b';', &name) else { return name };
+    let class = &name[..semicolon];
+    let member = &name[semicolon + 1..];
+    let is_taken = class.contains(&b'L')
+        && memchr::memchr2(b'(', b'[', class).is_none()
+        && memchr::memchr_iter(b'(', member).count() == 1
+        && member.contains(&b')');
+    if !is_taken || str::from_utf8(&name).is_ok_and(runtime::hotspot::has_descriptor) {
+        return name;
+    }
+    Cow::Owned(match class.strip_prefix(b"L").filter(|class| !class.contains(&b' ')) {
+        Some(class) => {
+            let dotted = class.iter().map(|&byte| if byte == b'/' { b'.' } else { byte });
+            let dot = member.first().is_some_and(u8::is_ascii_alphabetic).then_some(b'.');
+            dotted.chain(dot).chain(member.iter().copied()).collect()
+        }
+        None => [class, br"\x3b", member].concat(),
+    })
 }
 
 /// A file name for a line table, unless it is empty. perf's `filename_split` cuts it at a colon.

@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use super::file_names::Scripts;
 use super::positions::{Positions, SourceFunction};
 use super::v8::{JavaScript, Reading};
-use super::{Coverage, escape, table};
+use super::{Coverage, StableNames, escape, table};
 use crate::model::{Function, Lines};
 use crate::read::jit_file::{Fault, Faults, JitFile};
 use crate::runtime::Runtime;
@@ -29,12 +29,15 @@ impl<'run> FileSymbols<'run> {
     pub fn name(&self, function: &Function) -> Cow<'run, [u8]> {
         match self.file.raw_name(function) {
             b"" => Cow::Borrowed(b"<unnamed>"),
-            raw => escape::name(raw, |_| ()),
+            raw => escape::from_java_demangler(escape::name(raw, |_| ())),
         }
     }
 
-    pub fn lines(&self, function: &Function) -> Lines {
-        self.positions(function).into_lines(|inlined| inlined.frame_name())
+    pub fn lines(&self, function: &Function, stable_names: Option<&StableNames>) -> Lines {
+        self.positions(function).into_lines(|inlined| {
+            let stable = stable_names.and_then(|names| names.of_identity(&inlined.identity()));
+            stable.map_or_else(|| inlined.frame_name(), |name| name.into())
+        })
     }
 
     /// What it was compiled from, if its name tells that in full.

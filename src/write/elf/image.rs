@@ -42,7 +42,9 @@ impl<'a> Image<'a> {
         )?;
 
         let (mut file, arrangement) = match layout {
-            Layout::Plain | Layout::Movable => plain::lay_out(target, layout, members)?,
+            Layout::Plain | Layout::ByFunction | Layout::Movable => {
+                plain::lay_out(target, layout, members)?
+            }
             Layout::Anchored => {
                 let last = &members[members.len() - 1];
                 let range = members[0].address..last.address + u64::from(last.size);
@@ -52,7 +54,7 @@ impl<'a> Image<'a> {
         };
         units::add(&mut file, members, &arrangement)?;
         machine::add_attributes(&mut file);
-        symbols::add(&mut file, members, &arrangement);
+        symbols::add(&mut file, layout, members, &arrangement);
         let mut parts = file.finish(arrangement.file_type)?;
 
         let id_range = parts.head.len() - BUILD_ID_LEN..parts.head.len();

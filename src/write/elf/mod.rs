@@ -31,6 +31,9 @@ pub enum Layout {
     /// Its members all have code or all have none. Their offsets start at [`first_offset`] and go
     /// on at [`next_offset`].
     Plain,
+    /// The same, where neighbours with one name share one symbol. If the first member has code,
+    /// others may still have none, and zeros lie in their place.
+    ByFunction,
     /// The same as a shared object, for one function that is mapped at several addresses.
     Movable,
     /// For recordings that perf unwinds: an executable that covers its [`Extent`] and no more.

@@ -43,7 +43,11 @@ pub(super) fn lay_out<'a>(
     let has_code = members[0].code.is_some();
     let start = members[0].offset;
     let end = members[members.len() - 1].end();
-    require(members.iter().all(|member| member.code.is_some() == has_code), "only some have code")?;
+    let is_alike = |member: &Member| member.code.is_some() == has_code;
+    require(
+        layout == Layout::ByFunction && has_code || members.iter().all(is_alike),
+        "only some have code",
+    )?;
     require(start >= first_offset(has_code), "the first lies in the headers")?;
     let has_frames = has_code
         && end < REACH_OF_FRAMES
@@ -62,6 +66,9 @@ pub(super) fn lay_out<'a>(
         if let Some(code) = member.code {
             file.add_code(member.offset, code);
         }
+    }
+    if has_code {
+        file.add_code(end, &[]);
     }
     let base_for_perf = second_base.unwrap_or(base);
     let has_text_base = !has_code && base_for_perf != 0;

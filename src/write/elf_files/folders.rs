@@ -20,11 +20,19 @@ use crate::write::elf::Layout;
 use crate::write::plan::{Plan, PlannedFile};
 
 pub const PREFIX: &str = "jitted-";
-const LONGEST_NAME: usize = "jitted-4294967295-pack-0123456789abcdef.so".len();
+const LONGEST_NAME: usize = "jitted-0123456789abcdef/jitted-code-4294967295.so".len();
+
+/// The folder that a file gets to itself, if its name is the same in every run.
+pub fn own_folder(file: &PlannedFile, build_id: &BuildId) -> Option<String> {
+    (file.layout == Layout::ByFunction).then(|| format!("{PREFIX}{}", hex::encode(&build_id[..8])))
+}
 
 pub fn push_name(out: &mut Vec<u8>, pid: Pid, file: &PlannedFile, build_id: &BuildId) {
     // Writing to a vector cannot fail.
     let _ = match file.number {
+        Some(number) if file.layout == Layout::ByFunction => {
+            write!(out, "{PREFIX}code-{number}.so")
+        }
         Some(number) => write!(out, "{PREFIX}{pid}-{number}.so"),
         None => write!(out, "{PREFIX}{pid}-pack-{}.so", hex::encode(&build_id[..8])),
     };

@@ -80,6 +80,9 @@ impl Stored<'_> {
         let source = self.sources.source_id(plan.members(planned)[0]);
         path.clear();
         self.folders.of(source).push_recorded(path, planned.layout);
+        if let Some(folder) = folders::own_folder(planned, &self.build_ids[file]) {
+            path.extend(folder.bytes().chain(*b"/"));
+        }
         folders::push_name(path, self.sources.sources[source].pid, planned, &self.build_ids[file]);
     }
 }

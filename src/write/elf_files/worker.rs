@@ -46,39 +46,44 @@ impl<'a> Worker<'a> {
         self.name.clear();
         folders::push_name(&mut self.name, symbols.sources.sources[source].pid, file, build_id);
         let name = OsStr::from_bytes(&self.name);
-        if let Some(kept) = &self.job.kept {
-            kept.check(&elf_folder.path.join(name), ELF_DIR)?;
-        }
-        let folder = match self.folder.take() {
+        let failed = |error| Error::writing(&elf_folder.path, error, ELF_DIR);
+        let shared = match self.folder.take() {
             Some((number, folder)) if number == elf_folder.number => folder,
-            _ => Folder::open(&elf_folder.path)
-                .map_err(|e| Error::writing(&elf_folder.path, e, ELF_DIR))?,
+            _ => Folder::open(&elf_folder.path).map_err(failed)?,
         };
-        let access = jit_file.bytes.access();
+        let own = folders::own_folder(file, build_id).map(|own| shared.descend([own.as_ref()]));
+        let own = own.transpose().map_err(failed)?;
+        let folder = own.as_ref().unwrap_or(&shared);
+        let path = || folder.path().join(name);
+        if let Some(kept) = &self.job.kept {
+            kept.check(&path(), ELF_DIR)?;
+        }
+        let access =
+            self.sources_of(ids).map(Mapped::access).fold(jit_file.bytes.access(), Access::and);
         let is_there = self.expects_old_file
             && image.as_bytes().is_some_and(|bytes| folder.holds(name, bytes, access));
         if !is_there {
-            let failed = |error| Error::writing(&elf_folder.path.join(name), error, ELF_DIR);
-            let staged = stage(&image, &folder, access).map_err(failed)?;
-            self.check_sources(ids)?;
-            let note_old = || self.job.replaced.note(&elf_folder.path.join(name), build_id);
-            self.expects_old_file =
-                staged.publish_after(note_old, &folder, name).map_err(failed)?;
+            let failed = |error| Error::writing(&path(), error, ELF_DIR);
+            let staged = stage(&image, folder, access).map_err(failed)?;
+            // A source that was cut reads as zeros, and an older output may map this name.
+            self.sources_of(ids)
+                .filter(|file| !file.is_intact())
+                .try_for_each(Mapped::check_unchanged)?;
+            let note_old = || self.job.replaced.note(&path(), build_id);
+            self.expects_old_file = staged.publish_after(note_old, folder, name).map_err(failed)?;
         }
-        self.folder = Some((elf_folder.number, folder));
         if let Some(cache) = &self.job.cache {
-            cache.enter(&elf_folder.path.join(name), build_id, access)?;
+            cache.enter(&path(), build_id, access)?;
         }
+        self.folder = Some((elf_folder.number, shared));
         Ok(image.window)
     }
 
-    /// A source that was cut reads as zeros, and an older output may map the name being replaced.
-    fn check_sources(&self, ids: &[FunctionId]) -> Result<()> {
+    fn sources_of(&self, ids: &'a [FunctionId]) -> impl Iterator<Item = &'a Mapped> + use<'a> {
         let symbols = self.job.symbols;
         let runs =
             ids.chunk_by(|a, b| symbols.sources.source_id(*a) == symbols.sources.source_id(*b));
-        let files = runs.map(|run| &symbols.file(run[0]).bytes);
-        files.filter(|file| !file.is_intact()).try_for_each(Mapped::check_unchanged)
+        runs.map(|run| &symbols.file(run[0]).bytes)
     }
 
     fn extent(&self, planned: &PlannedExtent) -> Extent<'a> {

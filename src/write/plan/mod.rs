@@ -1,5 +1,6 @@
 //! Decides which ELF files there will be, and where in them each function lies.
 
+mod by_function;
 mod choice;
 mod generations;
 mod numbers;
@@ -8,6 +9,7 @@ mod unwinding;
 
 use std::ops::Range;
 
+pub use by_function::Merging;
 use choice::{Choice, Storage};
 use index_vec::IndexVec;
 use numbers::Numbers;
@@ -29,6 +31,7 @@ pub struct Request<'run> {
     pub layout: Layout,
     /// Equal for sources that may share a file.
     pub groups: IndexVec<SourceId, usize>,
+    pub merging: Option<Merging<'run>>,
     pub is_seen: &'run dyn Fn(FunctionId) -> bool,
     pub has_lines: &'run dyn Fn(FunctionId) -> bool,
     /// What a further copy of a function costs, and how much all copies may, in bytes.
@@ -57,7 +60,7 @@ impl Request<'_> {
     }
 
     fn is_packed(&self, id: FunctionId) -> bool {
-        self.options.pack || self.sources.source_of(id).is_fallback()
+        self.options.pack || self.options.by_function || self.sources.source_of(id).is_fallback()
     }
 
     /// Roughly how many bytes of its source describe a function, found without reading them.
@@ -99,7 +102,7 @@ pub struct Plan {
 pub struct PlannedFile {
     members: Range<u32>,
     pub layout: Layout,
-    /// The N of `jitted-PID-N.so`, or `None` for a pack, which is named after its contents.
+    /// The N of `jitted-PID-N.so` or `jitted-code-N.so`, or `None` for a pack, which is named after its contents.
     pub number: Option<u64>,
     /// Roughly how many bytes of input go into it.
     pub weight: u32,
@@ -133,7 +136,10 @@ impl Plan {
             samples_in_doubt: 0,
             left_to_binaries: 0,
         };
-        packs::add(&mut plan, request, &choice);
+        match &request.merging {
+            Some(merging) => by_function::add(&mut plan, request, merging, &choice),
+            None => packs::add(&mut plan, request, &choice),
+        }
         plan.add_singles(request, &choice.with_storage(Storage::Single).collect::<Vec<_>>());
         for id in choice.with_storage(Storage::Shared) {
             plan.slots[id] = plan.slots[id - request.sources.functions[id].distance_to_load()];
@@ -157,7 +163,8 @@ impl Plan {
     /// What tells a member of `file` from the functions that held its addresses before it.
     pub fn generation(&self, id: FunctionId, file: &PlannedFile) -> u16 {
         // hotspot, which alone needs it, cannot read a plain pack.
-        let is_plain_pack = file.layout == Layout::Plain && file.number.is_none();
+        let is_plain_pack = file.layout == Layout::ByFunction
+            || file.layout == Layout::Plain && file.number.is_none();
         if is_plain_pack { 0 } else { self.generations.get(&id).copied().unwrap_or(0) }
     }
 
@@ -232,6 +239,7 @@ mod tests {
             options: &options,
             layout,
             groups: vec![0].into(),
+            merging: None,
             is_seen: &|id| id != 3,
             has_lines: &|_| false,
             copy_size: &|_| 0,
