@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueHint};
 
-use crate::command::record;
+use crate::command::{bundle, record};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,7 +57,12 @@ const BUNDLE_EXAMPLES: &str = "\
 Examples:
   Gather a profile here, and read it on any machine that gets the folder:
     jitinject bundle perf.data.jitted profile
-    perf report -i profile/perf.data --symfs profile";
+    perf report -i profile/perf.data --symfs profile
+
+  Keep two runs of a CI job, small and with their sources, and compare them:
+    jitinject bundle --jit-only --sources --name old.data old/perf.data both
+    jitinject bundle --jit-only --sources --name new.data new/perf.data both
+    perf diff --symfs both --sort symbol both/old.data both/new.data";
 
 const CAPTURE_EXAMPLES: &str = "\
 Examples:
@@ -109,9 +114,9 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Inject {
-    /// The recording to read; - is standard input
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
-    pub input: PathBuf,
+    /// The recording to read; - is standard input [default: perf.data]
+    #[arg(short, long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
     /// The recording to write; - is standard output [default: INPUT.jitted, or - if INPUT is -]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -231,9 +236,21 @@ pub struct Inspect {
 pub struct Bundle {
     /// The recording that jitinject wrote
     pub injected: PathBuf,
-    /// The folder to fill; the recording becomes DIR/perf.data
+    /// The folder to fill; the recording becomes DIR/NAME
     #[arg(value_hint = ValueHint::DirPath)]
     pub dir: PathBuf,
+    /// The recording's name in the folder; runs with different names can share it
+    #[arg(long, default_value = bundle::RECORDING)]
+    pub name: OsString,
+    /// Leave out native binaries and the kernel's symbols
+    #[arg(long)]
+    pub jit_only: bool,
+    /// Also take the source files of the sampled JIT functions
+    #[arg(long)]
+    pub sources: bool,
+    /// Look here for source files that have relative names; implies --sources, and can be repeated
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    pub source_dir: Vec<PathBuf>,
     /// Look for deleted or changed binaries in this build-id cache, before perf's own
     #[arg(long, value_name = "CACHE", value_hint = ValueHint::DirPath)]
     pub buildid_dir: Option<PathBuf>,

@@ -1,35 +1,42 @@
 //! `jitinject bundle`.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use super::console::{Console, shell_word};
 use super::json::JsonFile;
-use super::{args, progress, status};
-use crate::command::bundle::{Bundled, bundle};
+use super::{args, bad_usage, progress, status};
+use crate::command::bundle::{Bundled, Request, bundle, sources_folder};
 use crate::util::counted;
 use crate::write::buildid_cache;
 
 pub fn run(arguments: args::Bundle) -> anyhow::Result<u8> {
     let console = Console::new(arguments.quiet, arguments.verbose);
-    let injected = &arguments.injected;
-    let folder = &arguments.dir;
-    let copy = folder.join("perf.data");
-    let json =
-        arguments.json.map(|json| JsonFile::prepare(&json, injected, Some(&copy))).transpose()?;
-    let caches =
-        Vec::from_iter(arguments.buildid_dir.into_iter().chain(buildid_cache::perfs_own()));
+    let first = Path::new(&arguments.name).components().next();
+    if first != Some(Component::Normal(&arguments.name)) {
+        return Err(bad_usage("--name takes a file name, without a folder"));
+    }
+    let wants_sources = arguments.sources || !arguments.source_dir.is_empty();
+    let request = Request {
+        injected: arguments.injected,
+        folder: arguments.dir,
+        name: arguments.name,
+        caches: arguments.buildid_dir.into_iter().chain(buildid_cache::usual_caches()).collect(),
+        is_jit_only: arguments.jit_only,
+        source_folders: wants_sources.then_some(arguments.source_dir),
+    };
+    let copy = request.folder.join(&request.name);
+    let prepare = |json| JsonFile::prepare(json, &request.injected, Some(&copy));
+    let json = arguments.json.as_deref().map(prepare).transpose()?;
 
-    let outcome = progress::with_bar(console.is_watched(), |progress| {
-        bundle(injected, folder, &caches, progress)
-    });
+    let outcome = progress::with_bar(console.is_watched(), |progress| bundle(&request, progress));
     let bundled = JsonFile::save(json, outcome)?;
 
     bundled.warnings.iter().for_each(|warning| console.warning(warning));
-    console.summary(|| summary(&bundled, folder, &copy));
+    console.summary(|| summary(&bundled, &request, &copy));
     Ok(status(arguments.strict, bundled.warnings.iter().any(|warning| !warning.advisory)))
 }
 
-fn summary(bundled: &Bundled, folder: &Path, copy: &Path) -> Vec<String> {
+fn summary(bundled: &Bundled, request: &Request, copy: &Path) -> Vec<String> {
     let binaries = counted(bundled.binaries, "ELF file");
     let debug_files = counted(bundled.debug_files, "debug file");
     let mut lines =
@@ -40,13 +47,28 @@ fn summary(bundled: &Bundled, folder: &Path, copy: &Path) -> Vec<String> {
             bundled.unchecked
         ));
     }
+    if request.source_folders.is_some() {
+        let taken = counted(bundled.sources.len() as u64, "source file");
+        lines.push(match bundled.missing_sources.as_slice() {
+            [] => format!("Took {taken}."),
+            all @ [first, ..] => format!("Took {taken}; {} not found, such as {first}.", all.len()),
+        });
+    }
     let kernel =
         bundled.kallsyms.as_deref().map(|path| format!(" --kallsyms {}", shell_word(path)));
     let kernel = kernel.unwrap_or_default();
+    let folder = &request.folder;
     lines.push(format!(
         "Next: perf report -i {} --symfs {}{kernel}",
         shell_word(copy),
         shell_word(folder)
     ));
+    if !bundled.sources.is_empty() {
+        lines.push(format!(
+            "  or: cd {} && perf annotate -i {} --symfs .. --prefix .",
+            shell_word(&folder.join(sources_folder(&request.name))),
+            shell_word(&Path::new("..").join(&request.name))
+        ));
+    }
     lines
 }

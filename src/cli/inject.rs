@@ -8,19 +8,35 @@ use anyhow::Context;
 
 use super::console::Console;
 use super::json::JsonFile;
-use super::{args, bad_usage, json, progress, status, summary};
+use super::{args, bad_usage, json, progress, status, streams, summary};
 use crate::api::{Options, Result, Warning};
 use crate::command::inject::{self, Reporting};
 use crate::os::{PathKind, is_same_destination};
 use crate::write::buildid_cache;
 
+const DEFAULT_INPUT: &str = "perf.data";
+
 pub fn run(arguments: args::Inject) -> anyhow::Result<u8> {
     let flags = &arguments.injection;
-    let options = Options { output: arguments.output, ..options_of(flags, arguments.input)? };
+    let input = arguments.input.clone().unwrap_or(DEFAULT_INPUT.into());
+    let options = Options { output: arguments.output.clone(), ..options_of(flags, input)? };
     let output = inject::output_path(&options);
     check_streams(&options.input, &output, flags.json.as_deref())?;
     let json = prepare_json(flags, &options)?;
-    inject_and_tell(flags, &options, json, Vec::new())
+    let warnings = ignored_streams(&arguments, &options.input, &output);
+    inject_and_tell(flags, &options, json, warnings)
+}
+
+fn ignored_streams(arguments: &args::Inject, input: &Path, output: &Path) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if arguments.input.is_none() {
+        warnings.extend(streams::unread_input(input));
+    }
+    let has_json_printed = arguments.injection.json.as_deref().is_some_and(is_stdout);
+    if arguments.output.is_none() && !is_stdout(output) && !has_json_printed {
+        warnings.extend(streams::unwritten_output(output));
+    }
+    warnings
 }
 
 pub fn prepare_json(flags: &args::Injection, options: &Options) -> Result<Option<JsonFile>> {
@@ -49,9 +65,13 @@ pub fn inject_and_tell(
         let mut verdict = inject::run(options, reporting, progress)?;
         json.iter_mut().for_each(|json| json.restrict(verdict.access));
         details = summary::details(&verdict, progress);
-        verdict.report.warnings.extend(warnings);
+        verdict.report.warnings.extend(warnings.iter().cloned());
         Ok(verdict.report)
     });
+    if outcome.is_err() {
+        // They may be the cause.
+        warnings.iter().for_each(|warning| console.warning(warning));
+    }
     let report = JsonFile::save(json, outcome)?;
 
     console.details(|| details);
@@ -62,8 +82,10 @@ pub fn inject_and_tell(
 
 pub fn options_of(flags: &args::Injection, input: PathBuf) -> anyhow::Result<Options> {
     let no_cache = "--buildid-cache needs HOME or PERF_BUILDID_DIR; set one, or use --buildid-dir";
-    let perfs_own =
-        flags.buildid_cache.then(|| buildid_cache::perfs_own().context(no_cache)).transpose()?;
+    let perfs_own = flags
+        .buildid_cache
+        .then(|| buildid_cache::usual_caches().into_iter().next().context(no_cache))
+        .transpose()?;
     Ok(Options {
         input,
         output: None,
@@ -78,12 +100,13 @@ pub fn options_of(flags: &args::Injection, input: PathBuf) -> anyhow::Result<Opt
     })
 }
 
+fn is_stdout(path: &Path) -> bool {
+    PathKind::of(path) == PathKind::Standard
+        || is_same_destination(path, "/dev/stdout".as_ref())
+            && !is_same_destination(path, "/dev/null".as_ref())
+}
+
 fn check_streams(input: &Path, output: &Path, json: Option<&Path>) -> anyhow::Result<()> {
-    let is_stdout = |path: &Path| {
-        PathKind::of(path) == PathKind::Standard
-            || is_same_destination(path, "/dev/stdout".as_ref())
-                && !is_same_destination(path, "/dev/null".as_ref())
-    };
     if is_stdout(output) && json.is_some_and(is_stdout) {
         return Err(bad_usage(
             "the recording and --json cannot both go to standard output; give one a file",

@@ -11,6 +11,7 @@ mod json;
 mod manual;
 mod progress;
 mod record;
+mod streams;
 mod summary;
 
 use std::process::ExitCode;

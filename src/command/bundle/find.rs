@@ -29,6 +29,10 @@ impl Binary {
             _ if path.try_exists().is_ok_and(|exists| !exists) => "was not found",
             _ => "cannot be read",
         })?;
+        Self::of(file, wanted)
+    }
+
+    pub fn of(file: Mapped, wanted: Option<&[u8]>) -> Result<Self, String> {
         let elf = object::File::parse(&*file).map_err(|_| "is not an ELF file")?;
         let build_id = elf.build_id().ok().flatten().filter(|id| id.len() > 1);
         let build_id = build_id.map(|id| id[..id.len().min(ID_SIZE)].to_vec());
@@ -84,11 +88,7 @@ impl Binary {
 }
 
 /// Where the caches would hold a file. Old versions of perf link to the file, not to its folder.
-pub fn cached_paths(
-    build_id: &[u8],
-    leaf: &str,
-    caches: &[PathBuf],
-) -> impl Iterator<Item = PathBuf> {
+fn cached_paths(build_id: &[u8], leaf: &str, caches: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
     let links = caches.iter().map(move |cache| cache.join(link_of(build_id)));
     links.flat_map(move |link| [link.join(leaf), link])
 }

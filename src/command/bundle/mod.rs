@@ -2,23 +2,38 @@
 
 mod find;
 mod folder;
+mod kernel;
+mod needed;
+mod sources;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use find::Binary;
 use folder::BundleFolder;
+pub use folder::{RECORDING, sources_folder};
+use kernel::{KERNEL, cache_leaf};
+use needed::{Needed, Role, needed_files};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::api::{Code, Result, Warning};
-use crate::format::perf_data::feature;
-use crate::os::Mapped;
 use crate::read::recording::{Input, Recording};
-use crate::util::{Progress, path_of, serialize_path};
+use crate::util::{Progress, serialize_path, shown};
 
-const KERNEL: &str = "[kernel.kallsyms]";
+pub struct Request {
+    pub injected: PathBuf,
+    pub folder: PathBuf,
+    /// What the recording is called in the folder.
+    pub name: OsString,
+    /// Build-id caches to fall back on.
+    pub caches: Vec<PathBuf>,
+    pub is_jit_only: bool,
+    /// Where source files with relative names lie, if source files are wanted.
+    pub source_folders: Option<Vec<PathBuf>>,
+}
 
 #[derive(Default, Serialize)]
 pub struct Bundled {
@@ -28,10 +43,15 @@ pub struct Bundled {
     pub unchecked: u64,
     pub debug_files: u64,
     pub missing: Vec<Missing>,
+    /// The source files that were taken, and those that were named but not found. Escaped.
+    pub sources: Vec<String>,
+    pub missing_sources: Vec<String>,
     pub warnings: Vec<Warning>,
     /// The kernel's symbols, which perf reads only if `--kallsyms` names them.
     #[serde(skip)]
     pub kallsyms: Option<PathBuf>,
+    #[serde(skip)]
+    named_sources: BTreeSet<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -44,11 +64,13 @@ pub struct Missing {
 
 impl Missing {
     fn warning(&self) -> Warning {
-        // The kernel and the vdso can come only from a build-id cache.
         let advisory = is_bracketed(&self.path);
-        let advice = match advisory {
-            true => "bundle as the user who recorded, or name that user's cache with --buildid-dir",
-            false => "restore it, or name a cache that has it with --buildid-dir",
+        let advice = match (advisory, &self.build_id) {
+            (true, Some(_)) => {
+                "bundle as the user who recorded, or name that user's cache with --buildid-dir"
+            }
+            (true, None) => "if its names matter, record with perf's --no-buildid-mmap",
+            (false, _) => "restore it, or name a cache that has it with --buildid-dir",
         };
         Warning {
             advisory,
@@ -57,42 +79,41 @@ impl Missing {
     }
 }
 
-/// A path can have held several binaries in one recording, and one whose id is not known.
-type Versions = BTreeSet<Option<Vec<u8>>>;
-
-/// Fills `folder`. `caches` are build-id caches to fall back on.
-pub fn bundle(
-    injected: &Path,
-    folder: &Path,
-    caches: &[PathBuf],
-    progress: &Progress,
-) -> Result<Bundled> {
-    let input = Input::open(injected)?;
+pub fn bundle(request: &Request, progress: &Progress) -> Result<Bundled> {
+    let input = Input::open(&request.injected)?;
     let recording = Recording::read(&input)?;
     let mut needed = needed_files(&recording)?;
-    needed.retain(|path, _| !is_bracketed(path) || cache_leaf(path).is_some());
+    needed.retain(|file| !is_bracketed(&file.path) || cache_leaf(&file.path).is_some());
+    needed.retain(|file| file.role == Role::Jit || !request.is_jit_only);
 
-    let folder = BundleFolder::open(folder, &input)?;
-    let needed = Vec::from_iter(needed);
+    let folder = BundleFolder::open(&request.folder, &request.name, &input)?;
+    let gatherer = Gatherer { request, folder: &folder };
     let mut bundled = Bundled::default();
     const BATCH: usize = 256;
     for (number, batch) in needed.chunks(BATCH).enumerate() {
         progress.tell("copy binaries", (number * BATCH) as u64, needed.len() as u64);
-        let gathered =
-            batch.par_iter().map(|(path, versions)| gather(path, versions, caches, &folder));
+        let gathered = batch.par_iter().map(|file| gatherer.gather(file));
         gathered.collect::<Result<Vec<_>>>()?.into_iter().for_each(|part| bundled.add(part));
     }
+    gatherer.gather_sources(&mut bundled)?;
+    let replaced = folder.replaced_recording(&input);
     // Last, so that a folder with a recording in it is a whole bundle.
     for path in folder.put_recording(&input)? {
         let reason = "is no regular file of the recording".to_owned();
         bundled.missing.push(Missing { path, build_id: None, reason });
     }
+
     bundled.warnings.extend(bundled.missing.iter().map(Missing::warning));
+    if let Some(path) = replaced {
+        let advice = "to keep both runs, give each a --name or a folder of its own";
+        let cause = "was another recording, and has been replaced";
+        bundled.warnings.push(Warning::about(Code::BUNDLE_REPLACED, &path, cause, advice));
+    }
     let processes = &recording.processes;
     if !processes.markers.is_empty() && !processes.lives.iter().any(|life| life.is_injected) {
         let cause = "names a jitdump but maps none of its functions";
         let advice = "run jitinject on it first, and bundle the result";
-        bundled.warnings.push(Warning::about(Code::NOT_INJECTED, injected, cause, advice));
+        bundled.warnings.push(Warning::about(Code::NOT_INJECTED, &input.path, cause, advice));
     }
     Ok(bundled)
 }
@@ -104,131 +125,99 @@ impl Bundled {
         self.debug_files += other.debug_files;
         self.missing.extend(other.missing);
         self.kallsyms = self.kallsyms.take().or(other.kallsyms);
+        self.named_sources.extend(other.named_sources);
     }
 }
 
-fn needed_files(recording: &Recording) -> Result<BTreeMap<PathBuf, Versions>> {
-    let name_of = |bytes: &[u8]| match bytes.starts_with(KERNEL.as_bytes()) {
-        true => PathBuf::from(KERNEL),
-        false => path_of(bytes).to_owned(),
-    };
-    let is_real = |id: &[u8]| id.len() > 1 && id.iter().any(|&byte| byte != 0);
-    let (header, mut table) = (&recording.header, BTreeMap::<PathBuf, Versions>::new());
-    for entry in feature::build_id_entries(
-        header.feature(feature::BUILD_ID).unwrap_or_default(),
-        header.endian,
-    ) {
-        if let Some((path, id)) =
-            feature::build_id_entry(entry, header.endian).filter(|(_, id)| is_real(id))
-        {
-            table.entry(name_of(path)).or_default().insert(Some(id.to_vec()));
-        }
-    }
-
-    let mut needed = BTreeMap::<PathBuf, Versions>::new();
-    for file in recording.sampled_files()? {
-        let id = file.build_id.clone().filter(|id| is_real(id));
-        needed.entry(name_of(&file.path)).or_default().insert(id);
-    }
-    // perf lists the kernel only if it was sampled.
-    if table.contains_key(Path::new(KERNEL)) {
-        needed.entry(KERNEL.into()).or_default().insert(None);
-    }
-    for (path, versions) in &mut needed {
-        if versions.contains(&None) {
-            versions.append(&mut table.remove(path).unwrap_or_default());
-        }
-        if versions.len() > 1 {
-            versions.remove(&None);
-        }
-    }
-    Ok(needed)
-}
-
-fn gather(
-    path: &Path,
-    versions: &Versions,
-    caches: &[PathBuf],
-    folder: &BundleFolder,
-) -> Result<Bundled> {
-    let mut gathered = Bundled::default();
-    for wanted in versions.iter().map(Option::as_deref) {
-        let outcome = match cache_leaf(path) {
-            Some(leaf) => gather_from_cache(path, wanted, leaf, caches, folder, &mut gathered)?,
-            None => gather_binary(path, wanted, caches, folder, &mut gathered)?,
-        };
-        if let Err(reason) = outcome {
-            let build_id = wanted.map(hex::encode);
-            gathered.missing.push(Missing { path: path.to_owned(), build_id, reason });
-        }
-    }
-    Ok(gathered)
+struct Gatherer<'run> {
+    request: &'run Request,
+    folder: &'run BundleFolder,
 }
 
 /// The inner error says why the file is missing, which does not end the run.
 type Outcome = Result<Result<(), String>>;
 
-fn gather_binary(
-    path: &Path,
-    wanted: Option<&[u8]>,
-    caches: &[PathBuf],
-    folder: &BundleFolder,
-    gathered: &mut Bundled,
-) -> Outcome {
-    let binary = match Binary::find(path, wanted, caches) {
-        Ok(binary) => binary,
-        Err(reason) => return Ok(Err(reason)),
-    };
-    let is_at_path = gathered.binaries == 0 && folder.put_at(path, &binary.file)?;
-    if !is_at_path {
-        let Some(build_id) = wanted else {
-            return Ok(Err("has a path that cannot lie in a bundle, and no build id".to_owned()));
+impl Gatherer<'_> {
+    fn gather(&self, file: &Needed) -> Result<Bundled> {
+        let mut gathered = Bundled::default();
+        for wanted in file.versions.iter().map(Option::as_deref) {
+            let outcome = match cache_leaf(&file.path) {
+                Some(leaf) => self.gather_from_kernel(&file.path, wanted, leaf, &mut gathered)?,
+                None => self.gather_binary(file, wanted, &mut gathered)?,
+            };
+            if let Err(reason) = outcome
+                && file.role != Role::Data
+            {
+                let build_id = wanted.map(hex::encode);
+                gathered.missing.push(Missing { path: file.path.clone(), build_id, reason });
+            }
+        }
+        Ok(gathered)
+    }
+
+    fn gather_binary(
+        &self,
+        file: &Needed,
+        wanted: Option<&[u8]>,
+        gathered: &mut Bundled,
+    ) -> Outcome {
+        let Self { request, folder } = self;
+        let path = &file.path;
+        let binary = match Binary::find(path, wanted, &request.caches) {
+            Ok(binary) => binary,
+            Err(reason) => return Ok(Err(reason)),
         };
-        folder.put_by_id(path, build_id, "elf", &binary.file)?;
+        let is_taken = gathered.binaries > 0 || folder.keeps_another(path, &binary.file);
+        if is_taken || !folder.put_at(path, &binary.file)? {
+            let Some(build_id) = wanted else {
+                let obstacle =
+                    if is_taken { "another run has taken" } else { "cannot lie in a bundle" };
+                return Ok(Err(format!("has a path that {obstacle}, and no build id")));
+            };
+            folder.put_by_id(path, build_id, "elf", &binary.file)?;
+        }
+        if let Some((debug, place)) = binary.debug_file(path, &request.caches) {
+            gathered.debug_files += u64::from(folder.put_at(&place, &debug)?);
+        }
+        if file.role == Role::Jit && request.source_folders.is_some() {
+            gathered.named_sources.extend(sources::named_in(&binary.file));
+        }
+        gathered.binaries += 1;
+        gathered.unchecked += u64::from(wanted.is_none());
+        Ok(Ok(()))
     }
-    if let Some((debug, place)) = binary.debug_file(path, caches) {
-        gathered.debug_files += u64::from(folder.put_at(&place, &debug)?);
-    }
-    gathered.binaries += 1;
-    gathered.unchecked += u64::from(wanted.is_none());
-    Ok(Ok(()))
-}
 
-fn gather_from_cache(
-    name: &Path,
-    wanted: Option<&[u8]>,
-    leaf: &str,
-    caches: &[PathBuf],
-    folder: &BundleFolder,
-    gathered: &mut Bundled,
-) -> Outcome {
-    let Some(build_id) = wanted else {
-        return Ok(Err("has no build id in the recording".to_owned()));
-    };
-    let is_kernel = name == Path::new(KERNEL);
-    let file = if is_kernel {
-        let symbols =
-            caches.iter().map(|cache| cache.join(KERNEL).join(hex::encode(build_id)).join(leaf));
-        symbols.filter_map(|path| Mapped::open(&path).ok()).next()
-    } else {
-        Binary::cached(build_id, leaf, caches).map(|vdso| vdso.file)
-    };
-    let Some(file) = file else {
-        return Ok(Err("is not in the build-id cache".to_owned()));
-    };
-    let place = folder.put_by_id(name, build_id, leaf, &file)?;
-    if is_kernel {
-        gathered.kallsyms = Some(place);
+    fn gather_from_kernel(
+        &self,
+        name: &Path,
+        wanted: Option<&[u8]>,
+        leaf: &str,
+        gathered: &mut Bundled,
+    ) -> Outcome {
+        let Some(build_id) = wanted else {
+            return Ok(Err("has no build id in the recording".to_owned()));
+        };
+        let Some(file) = kernel::find(name, build_id, &self.request.caches) else {
+            return Ok(Err("is not in the build-id cache".to_owned()));
+        };
+        let place = self.folder.put_by_id(name, build_id, leaf, &file)?;
+        if name == Path::new(KERNEL) {
+            gathered.kallsyms = Some(place);
+        }
+        Ok(Ok(()))
     }
-    Ok(Ok(()))
-}
 
-/// What a build-id cache calls its copy of something that the kernel supplies.
-fn cache_leaf(path: &Path) -> Option<&'static str> {
-    match path.to_str()? {
-        KERNEL => Some("kallsyms"),
-        "[vdso]" | "[vdso32]" | "[vdsox32]" => Some("vdso"),
-        _ => None,
+    fn gather_sources(&self, bundled: &mut Bundled) -> Result<()> {
+        let folders = self.request.source_folders.as_deref().unwrap_or_default();
+        for name in &bundled.named_sources {
+            match sources::open(name, folders) {
+                Some(file) if self.folder.put_source(name, &file)? => {
+                    bundled.sources.push(shown(name))
+                }
+                _ => bundled.missing_sources.push(shown(name)),
+            }
+        }
+        Ok(())
     }
 }
 

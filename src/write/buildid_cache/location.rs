@@ -5,8 +5,11 @@ use std::path::PathBuf;
 
 use crate::os::Mapped;
 
-/// The cache that perf itself uses for this user.
-pub fn perfs_own() -> Option<PathBuf> {
+/// `$PERF_BUILDID_DIR`, then the cache that perf uses for this user.
+///
+/// perf's `set_buildid_dir` sets that variable for its scripts and never reads it, but harnesses
+/// set it to say where they want the cache.
+pub fn usual_caches() -> Vec<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let home = variable("HOME");
     let configurations = match variable("PERF_CONFIG") {
@@ -19,9 +22,9 @@ pub fn perfs_own() -> Option<PathBuf> {
     };
     let configured =
         |path: &PathBuf| configured_folder(&String::from_utf8_lossy(&Mapped::open(path).ok()?));
-    variable("PERF_BUILDID_DIR")
-        .or_else(|| configurations.iter().find_map(configured))
-        .or_else(|| Some(home?.join(".debug")))
+    let perfs_own =
+        configurations.iter().find_map(configured).or_else(|| Some(home?.join(".debug")));
+    variable("PERF_BUILDID_DIR").into_iter().chain(perfs_own).collect()
 }
 
 /// The last `dir` in the `[buildid]` sections of a perf configuration file.

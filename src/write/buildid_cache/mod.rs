@@ -5,7 +5,7 @@ mod location;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-pub use location::perfs_own;
+pub use location::usual_caches;
 use object::Object;
 
 use crate::api::setting::BUILDID_DIR;

@@ -1,0 +1,120 @@
+//! Which files a recording's samples can show.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashSet;
+
+use super::kernel::KERNEL;
+use crate::api::Result;
+use crate::format::perf_data::feature;
+use crate::read::recording::{Backing, Recording};
+use crate::util::path_of;
+
+/// A path can have held several binaries in one recording, and one whose id is not known.
+type Versions = BTreeSet<Option<Vec<u8>>>;
+
+pub struct Needed {
+    pub path: PathBuf,
+    pub versions: Versions,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// An ELF file that an injection wrote.
+    Jit,
+    Native,
+    /// Never mapped as code. A word in a saved stack can point into any file.
+    Data,
+}
+
+pub fn needed_files(recording: &Recording) -> Result<Vec<Needed>> {
+    let mut table = build_id_table(recording);
+    let mut needed = BTreeMap::<PathBuf, Versions>::new();
+    for file in recording.sampled_files()? {
+        let id = file.build_id.clone().filter(|id| is_real(id));
+        needed.entry(name_of(&file.path)).or_default().insert(id);
+    }
+    // perf lists the kernel in the table only if it was sampled. 7.3 writes no table, and has the
+    // id in the kernel's mapping.
+    if table.contains_key(Path::new(KERNEL)) {
+        needed.entry(KERNEL.into()).or_default().insert(None);
+    } else if let Some(id) = mapped_kernel_id(recording)
+        && has_kernel_samples(recording)?
+    {
+        needed.entry(KERNEL.into()).or_default().insert(Some(id));
+    }
+
+    let (code, jit) = paths_of_code(recording);
+    let describe = |(path, mut versions): (PathBuf, Versions)| {
+        if versions.contains(&None) {
+            versions.append(&mut table.remove(&path).unwrap_or_default());
+        }
+        if versions.len() > 1 {
+            versions.remove(&None);
+        }
+        let role = match &*path {
+            path if jit.contains(path) => Role::Jit,
+            path if code.contains(path) || path == Path::new(KERNEL) => Role::Native,
+            _ => Role::Data,
+        };
+        Needed { path, versions, role }
+    };
+    Ok(needed.into_iter().map(describe).collect())
+}
+
+fn name_of(recorded: &[u8]) -> PathBuf {
+    let is_kernel = recorded.starts_with(KERNEL.as_bytes());
+    if is_kernel { KERNEL.into() } else { path_of(recorded).to_owned() }
+}
+
+fn is_real(build_id: &[u8]) -> bool {
+    build_id.len() > 1 && build_id.iter().any(|&byte| byte != 0)
+}
+
+fn build_id_table(Recording { header, .. }: &Recording) -> BTreeMap<PathBuf, Versions> {
+    let mut table = BTreeMap::<PathBuf, Versions>::new();
+    let section = header.feature(feature::BUILD_ID).unwrap_or_default();
+    for entry in feature::build_id_entries(section, header.endian) {
+        if let Some((path, id)) = feature::build_id_entry(entry, header.endian)
+            && is_real(id)
+        {
+            table.entry(name_of(path)).or_default().insert(Some(id.to_vec()));
+        }
+    }
+    table
+}
+
+fn mapped_kernel_id(recording: &Recording) -> Option<Vec<u8>> {
+    let files = recording.processes.files.iter();
+    let kernels = files.filter(|file| file.path.starts_with(KERNEL.as_bytes()));
+    kernels.filter_map(|file| file.build_id.clone()).find(|id| is_real(id))
+}
+
+fn has_kernel_samples(recording: &Recording) -> Result<bool> {
+    let batches = recording.fold_samples(
+        || false,
+        |found, sample, context| *found |= sample.ip.is_some() && context.user_ip.is_none(),
+        || (),
+    )?;
+    Ok(batches.contains(&true))
+}
+
+/// The paths that were mapped as code, and those of them that an injection mapped.
+fn paths_of_code<'run>(
+    Recording { processes, .. }: &'run Recording,
+) -> (FxHashSet<&'run Path>, FxHashSet<&'run Path>) {
+    let mut code = FxHashSet::default();
+    let mut jit = FxHashSet::default();
+    for mapping in processes.lives.iter().flat_map(|life| life.memory.mappings()) {
+        match mapping.backing {
+            Backing::Injected(file) => jit.insert(path_of(&processes.files[file].path)),
+            Backing::File(file) if mapping.is_executable => {
+                code.insert(path_of(&processes.files[file].path))
+            }
+            _ => continue,
+        };
+    }
+    (code, jit)
+}
