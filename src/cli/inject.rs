@@ -24,7 +24,7 @@ pub fn run(arguments: args::Inject) -> anyhow::Result<u8> {
     check_streams(&options.input, &output, flags.json.as_deref())?;
     let json = prepare_json(flags, &options)?;
     let warnings = ignored_streams(&arguments, &options.input, &output);
-    inject_and_tell(flags, &options, json, warnings)
+    inject_and_tell(flags, &options, json, warnings, "perf".as_ref())
 }
 
 fn ignored_streams(arguments: &args::Inject, input: &Path, output: &Path) -> Vec<Warning> {
@@ -46,11 +46,13 @@ pub fn prepare_json(flags: &args::Injection, options: &Options) -> Result<Option
 }
 
 /// Injects, reports, and returns the exit status. `warnings` are added to those of the run.
+/// `perf` is one that can read the recording.
 pub fn inject_and_tell(
     flags: &args::Injection,
     options: &Options,
     mut json: Option<JsonFile>,
     warnings: Vec<Warning>,
+    perf: &Path,
 ) -> anyhow::Result<u8> {
     let console = Console::new(flags.quiet, flags.verbose);
     let output = inject::output_path(options);
@@ -76,7 +78,7 @@ pub fn inject_and_tell(
 
     console.details(|| details);
     report.warnings.iter().for_each(|warning| console.warning(warning));
-    console.summary(|| summary::verdict(&report, options, &output));
+    console.summary(|| summary::verdict(&report, options, &output, perf));
     Ok(status(flags.strict, !report.is_complete()))
 }
 

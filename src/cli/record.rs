@@ -41,8 +41,8 @@ pub fn run(arguments: args::Record) -> anyhow::Result<u8> {
     folder.keep();
     Console::new(flags.quiet, flags.verbose).details(|| recorded.notes);
 
-    let injected =
-        clean_up_on_signal().and_then(|()| inject_and_tell(flags, &options, json, warnings));
+    let injected = clean_up_on_signal()
+        .and_then(|()| inject_and_tell(flags, &options, json, warnings, &arguments.perf));
     let own_status = injected.unwrap_or_else(|error| {
         console::error(&error);
         FAILURE

@@ -11,7 +11,7 @@ use crate::util::{Progress, counted, shown};
 /// From here on, creating files is most of a run's time.
 const MANY_FILES: u64 = 5_000;
 
-pub fn verdict(report: &Report, options: &Options, output: &Path) -> Vec<String> {
+pub fn verdict(report: &Report, options: &Options, output: &Path, perf: &Path) -> Vec<String> {
     let mut lines = vec![format!(
         "Read {} from {}, and wrote {}.",
         counted(report.functions, "function"),
@@ -37,7 +37,7 @@ pub fn verdict(report: &Report, options: &Options, output: &Path) -> Vec<String>
     }
 
     if matches!(PathKind::of(output), PathKind::File | PathKind::Folder) {
-        lines.push(format!("Next: perf report -i {}", shell_word(output)));
+        lines.push(format!("Next: {} report -i {}", shell_word(perf), shell_word(output)));
     }
     lines
 }

@@ -92,6 +92,7 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *
     // Not ours. The previous handler is called and not put back, since it may recover.
     let (handler, flags) =
         PREVIOUS_ACTION.get().map_or((libc::SIG_DFL, 0), |old| (old.sa_sigaction, old.sa_flags));
+    let is_fatal = handler == libc::SIG_DFL;
     // SAFETY: the handler came from the kernel, and its flags tell its signature.
     unsafe {
         match handler {
@@ -105,6 +106,15 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *
                 mem::transmute::<usize, Handler>(handler)(signal, info, context)
             }
             _ => mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
+        }
+        // Rust's own handler restores the default action, and counts on the fault to repeat. A
+        // signal that was sent does not, so the process would go on unguarded.
+        if (*info).si_code <= 0 {
+            let mut now: libc::sigaction = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut now);
+            if now.sa_sigaction == libc::SIG_DFL && !is_fatal {
+                install_handler();
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ pub const RUNTIME: Runtime = Runtime {
         Program {
             name: "CinderX",
             binaries: &["_cinderx"],
-            switch: "run CinderX with CINDERX_JIT_PERF_MAP=1 and CINDERX_JIT_DUMP_DIR=.",
+            switch: "run CinderX with CINDERX_JIT_PERF_MAP=1 and CINDERX_JIT_DUMP_DIR=$PWD",
             ..PROGRAM
         },
         Program {

@@ -16,24 +16,37 @@ pub(super) const PROGRAMS: &[Program] = &[Program {
     ..PROGRAM
 }];
 
+/// The JVM reads the first before its command line, and the second after it.
 const OPTIONS: &str = "JAVA_TOOL_OPTIONS";
+const LATE_OPTIONS: &str = "_JAVA_OPTIONS";
+
+const UNLOCK: &str = "-XX:+UnlockDiagnosticVMOptions";
+const IGNORE_UNKNOWN: &str = "-XX:+IgnoreUnrecognizedVMOptions";
 
 fn environment(setup: &Setup) -> Vec<Variable> {
-    // The first lets a JVM that lacks one of the others start all the same.
-    let mut flags: Vec<OsString> = vec![
-        "-XX:+IgnoreUnrecognizedVMOptions".into(),
-        "-XX:+UnlockDiagnosticVMOptions".into(),
-        "-XX:+PreserveFramePointer".into(),
-    ];
+    let early = |flag: &str| Variable::in_list(OPTIONS, " ", flag);
+    let late = |flag: &str| Variable::in_list(LATE_OPTIONS, " ", flag);
+    let mut variables = vec![early(IGNORE_UNKNOWN), early("-XX:+PreserveFramePointer")];
     match setup.jvm_agent {
         // The agent keeps its state in globals, and so must not be loaded twice.
         _ if has_own_agent(setup) => {}
-        Some(agent) => flags.extend([agent_flag(agent), "-XX:+DebugNonSafepoints".into()]),
-        // The map tells only of what is there at the exit, so no method may take another's place.
-        None => flags.extend(["-XX:+DumpPerfMapAtExit".into(), "-XX:-MethodFlushing".into()]),
+        Some(agent) => variables.extend([
+            Variable::in_list(OPTIONS, " ", agent_flag(agent)),
+            early(UNLOCK),
+            early("-XX:+DebugNonSafepoints"),
+        ]),
+        None => variables.extend([
+            // The map tells only what is there at the exit, so no method may take another's place.
+            early("-XX:-MethodFlushing"),
+            // Java 8's `parse_options_environment_variable` ignores an unknown flag only if it was
+            // told to before it began on that variable.
+            late(IGNORE_UNKNOWN),
+            late(UNLOCK),
+            late("-XX:+DumpPerfMapAtExit"),
+        ]),
     }
-    let flags = flags.into_iter().map(|flag| Variable::in_list(OPTIONS, " ", flag));
-    flags.chain([Variable::new("JITDUMPDIR", setup.dump_folder)]).collect()
+    variables.push(Variable::new("JITDUMPDIR", setup.dump_folder));
+    variables
 }
 
 /// Quoted as `Arguments::parse_options_buffer` reads it, which knows no escapes.
@@ -46,8 +59,7 @@ fn agent_flag(agent: &Path) -> OsString {
 }
 
 fn has_own_agent(setup: &Setup) -> bool {
-    let inherited =
-        [OPTIONS, "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"].into_iter().flat_map(env::var_os);
+    let inherited = [OPTIONS, "JDK_JAVA_OPTIONS", LATE_OPTIONS].into_iter().flat_map(env::var_os);
     let mut words = setup.words.iter().cloned().chain(inherited);
     words.any(|word| word.to_string_lossy().contains(JVM_AGENT))
 }

@@ -1,6 +1,8 @@
 //! A profile away from its files: bundles, the build-id cache and `perf archive`. Also the verdict,
 //! against what stock perf then shows.
 
+mod for_ci;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};

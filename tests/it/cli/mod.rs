@@ -1,5 +1,9 @@
 //! The command line as a script or a person meets it: statuses, streams, JSON and the manual.
 
+mod advice;
+mod descriptors;
+mod surprises;
+
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -328,6 +332,20 @@ fn inspect_takes_json_with_or_without_a_file() {
 }
 
 #[test]
+fn inspect_calls_the_wall_clock_realtime() {
+    const IN_2023: u64 = 1_700_000_000_000_000_000;
+    let scratch = Scratch::new();
+    for (time, clock) in [(IN_2023, "realtime"), (at(1), "monotonic")] {
+        let mut dump = Dump { time, ..Dump::new(PID) };
+        scratch.write("jit.dump", dump.load(time, CODE, "hot", &NOPS).bytes());
+        assert_eq!(
+            scratch.run(&["inspect", "--json", "jit.dump"]).success().json()["clock"],
+            clock
+        );
+    }
+}
+
+#[test]
 fn capture_ends_as_its_command_does() {
     if cfg!(not(target_os = "linux")) {
         skip("capture needs Linux");
@@ -352,7 +370,7 @@ fn capture_ends_as_its_command_does() {
 fn flags() -> Vec<String> {
     let scratch = Scratch::new();
     let mut flags = Vec::new();
-    for subcommand in [None, Some("inspect"), Some("bundle"), Some("capture")] {
+    for subcommand in [None, Some("record"), Some("inspect"), Some("bundle"), Some("capture")] {
         let help = Run::of(scratch.command().args(subcommand).arg("--help")).success().stdout;
         let (options, _) = help.split_once("Options:").unwrap().1.split_once("Examples:").unwrap();
         let options =

@@ -1,6 +1,7 @@
 //! Full disks, signals, changing inputs, hostile sizes and paths, each brought about for real.
 
 mod changing_inputs;
+mod library;
 mod limits;
 mod no_room;
 mod outputs;

@@ -1,0 +1,69 @@
+//! `jitinject record` with real runtimes and real perf.
+
+mod folder;
+mod passing;
+mod refusals;
+mod runtimes;
+mod switches;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::*;
+use serde_json::Value;
+
+/// What is allowed wherever perf can record at all.
+const EVENT: &str = "--perf-args=-e cpu-clock:u -F 999";
+
+/// `jitinject record` with the oldest perf, or a skip. Add flags, `--` and the command.
+fn record(scratch: &Scratch) -> Command {
+    record_with(scratch, &recorder().path)
+}
+
+fn record_with(scratch: &Scratch, perf: &Path) -> Command {
+    let mut command = scratch.command();
+    command.args(["record", EVENT, "--perf"]).arg(perf);
+    for variable in ["NODE_OPTIONS", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
+        command.env_remove(variable);
+    }
+    command
+}
+
+fn write_script(scratch: &Scratch, name: &str, body: &str) -> PathBuf {
+    let path = scratch.write(name, format!("#!/bin/sh\n{body}\n"));
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    path
+}
+
+fn copy_program(scratch: &Scratch, name: &str) -> PathBuf {
+    scratch.write(name, fs::read(checkout("tests/programs").join(name)).unwrap())
+}
+
+fn verdict(scratch: &Scratch) -> Value {
+    serde_json::from_slice(&scratch.read("profile/verdict.json")).unwrap()
+}
+
+/// How many samples have a frame with `name` in it, and how many there are in all.
+fn samples_in(perf: &Perf, data: &Path, name: &str) -> (usize, usize) {
+    let stacks = perf.stacks(data);
+    let has_name = |stack: &&Printed| stack.frames.iter().any(|frame| frame.contains(name));
+    (stacks.iter().filter(has_name).count(), stacks.len())
+}
+
+/// Checks that the run left `own` files, the profile, and nothing else here, at home or in `/tmp`.
+#[track_caller]
+fn assert_tidy(scratch: &Scratch, own: &[&str]) {
+    let mut files = scratch.files();
+    files.retain(|file| !file.starts_with("profile/"));
+    assert_eq!(files, own);
+    assert_eq!(fs::read_dir(scratch.home()).unwrap().count(), 0);
+    let sources = verdict(scratch)["sources"].as_array().unwrap().clone();
+    assert!(!sources.is_empty());
+    for source in sources {
+        let path = Path::new(source["path"].as_str().unwrap());
+        assert_eq!(path.parent().unwrap(), Path::new("profile/original"));
+        assert!(!Path::new("/tmp").join(path.file_name().unwrap()).exists(), "{path:?}");
+    }
+}
