@@ -7,7 +7,8 @@ use rustc_hash::FxHashSet;
 
 use super::kernel::KERNEL;
 use crate::api::Result;
-use crate::format::perf_data::feature;
+use crate::format::perf_data::side_band::SideBand;
+use crate::format::perf_data::{feature, kind};
 use crate::read::recording::{Backing, Recording};
 use crate::util::path_of;
 
@@ -40,9 +41,7 @@ pub fn needed_files(recording: &Recording) -> Result<Vec<Needed>> {
     // id in the kernel's mapping.
     if table.contains_key(Path::new(KERNEL)) {
         needed.entry(KERNEL.into()).or_default().insert(None);
-    } else if let Some(id) = mapped_kernel_id(recording)
-        && has_kernel_samples(recording)?
-    {
+    } else if let Some(id) = sampled_kernel_id(recording)? {
         needed.entry(KERNEL.into()).or_default().insert(Some(id));
     }
 
@@ -86,19 +85,31 @@ fn build_id_table(Recording { header, .. }: &Recording) -> BTreeMap<PathBuf, Ver
     table
 }
 
-fn mapped_kernel_id(recording: &Recording) -> Option<Vec<u8>> {
-    let files = recording.processes.files.iter();
-    let kernels = files.filter(|file| file.path.starts_with(KERNEL.as_bytes()));
-    kernels.filter_map(|file| file.build_id.clone()).find(|id| is_real(id))
-}
-
-fn has_kernel_samples(recording: &Recording) -> Result<bool> {
-    let batches = recording.fold_samples(
-        || false,
-        |found, sample, context| *found |= sample.ip.is_some() && context.user_ip.is_none(),
-        || (),
-    )?;
-    Ok(batches.contains(&true))
+/// The build id in the kernel's own mapping, if any sample was taken in the kernel.
+fn sampled_kernel_id(recording: &Recording) -> Result<Option<Vec<u8>>> {
+    const RECORD_HEADER: usize = 8;
+    let mut build_id = None;
+    let mut is_sampled = false;
+    for span in &recording.spans {
+        recording.walk(span, |record, _, _| {
+            if record.is_user() || record.is_guest() {
+                return Ok(());
+            }
+            is_sampled |= record.kind == kind::SAMPLE;
+            let body = record.bytes.get(RECORD_HEADER..).unwrap_or_default();
+            if let Some(SideBand::Mapping(mapping)) =
+                SideBand::parse(&record, body, recording.header.endian)
+                && mapping.path.starts_with(KERNEL.as_bytes())
+            {
+                build_id = mapping.build_id.filter(|id| is_real(id)).map(<[u8]>::to_vec);
+            }
+            Ok(())
+        })?;
+        if is_sampled && build_id.is_some() {
+            return Ok(build_id);
+        }
+    }
+    Ok(None)
 }
 
 /// The paths that were mapped as code, and those of them that an injection mapped.

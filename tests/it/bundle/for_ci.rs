@@ -188,11 +188,14 @@ fn the_kernels_symbols_come_along_whichever_perf_recorded() {
 fn a_kernel_that_only_its_mapping_identifies_is_missed_if_it_was_sampled() {
     const TEXT: u64 = 0xffff_ffff_8100_0000;
     const KERNEL_MODE: u16 = 1;
+    const HAS_BUILD_ID: u16 = 0x4000;
     let scratch = Scratch::new();
     let mut recording = Recording::new();
-    let kernel = Mapping::new(u32::MAX, 0, TEXT, 0x1000, "[kernel.kallsyms]_text");
-    recording.mmap2(&Mapping { build_id: Some(vec![7; 20]), ..kernel }).sample(PID, at(1), 1);
-    recording.write(scratch.path("perf.data"));
+    let mut mapping = recording.body();
+    mapping.u32(u32::MAX).u32(0).u64s(&[TEXT, 0x1000, TEXT]).raw([20, 0, 0, 0]).raw([7; 20]);
+    let mapping = mapping.u32(0).u32(0).text("[kernel.kallsyms]_text").done();
+    recording.side_band(kind::MMAP2, KERNEL_MODE | HAS_BUILD_ID, (0, 0), 0, &mapping);
+    recording.sample(PID, at(1), 1).write(scratch.path("perf.data"));
     assert_eq!(bundle(&scratch, "perf.data", &[])["missing"], json!([]));
 
     let in_kernel = Recording::new().sample(PID, at(2), TEXT).bytes();
