@@ -23,6 +23,8 @@ mod modes;
 mod mutation;
 mod processes;
 mod quirks;
+#[cfg(target_os = "linux")]
+mod record;
 mod recording;
 mod released;
 mod safety;
