@@ -39,7 +39,7 @@ pub fn analyse<T>(
     progress.end_phase("read recording");
     let discovery = &discover(recording, options)?;
     let Discovery { sources, files, .. } = discovery;
-    let symbols = Symbols::new(sources, files, options);
+    let symbols = Symbols::new(sources, files, options, input.main.owner());
     progress.end_phase("read sources");
     let timeline = Timeline::new(&recording.processes, sources, |id| symbols.appearance(id));
     let usage = Usage::new(recording, &timeline, &symbols, progress)?;

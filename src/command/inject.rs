@@ -40,6 +40,7 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         let mut kept = Kept::default();
         kept.add_input(&options.input);
         analysis.inputs().for_each(|input| kept.add_input(input.path()));
+        symbols.inputs().for_each(|input| kept.add_input(input));
         kept.check(&output, OUTPUT)?;
         if let Some((path, setting)) = reporting.saved_at {
             kept.check(path, setting)?;

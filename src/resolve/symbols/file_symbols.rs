@@ -33,11 +33,9 @@ impl<'run> FileSymbols<'run> {
         }
     }
 
+    /// The lines as the file alone tells them.
     pub fn lines(&self, function: &Function, stable_names: Option<&StableNames>) -> Lines {
-        self.positions(function).into_lines(|inlined| {
-            let stable = stable_names.and_then(|names| names.of_identity(&inlined.identity()));
-            stable.map_or_else(|| inlined.frame_name(), |name| name.into())
-        })
+        self.positions(function).into_lines(stable_names)
     }
 
     /// What it was compiled from, if its name tells that in full.

@@ -35,7 +35,7 @@ impl Symbols<'_> {
     fn identity(&self, id: FunctionId) -> Identity {
         let function = &self.sources.functions[id];
         let symbols = self.of_file(id);
-        if let Some(source) = symbols.source_function(function) {
+        if let Some(source) = self.source_function(id) {
             return source.identity();
         }
         let mut identity =

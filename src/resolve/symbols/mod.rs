@@ -8,6 +8,7 @@ mod file_names;
 mod file_symbols;
 mod identities;
 mod positions;
+mod source_maps;
 mod stable_names;
 mod survey;
 mod table;
@@ -15,6 +16,7 @@ mod v8;
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::PathBuf;
 
 pub use coverage::{Coverage, LineCoverage};
 pub use file_symbols::FileSymbols;
@@ -22,35 +24,49 @@ use index_vec::IndexVec;
 use rayon::prelude::*;
 pub use stable_names::StableNames;
 
+use self::positions::{Positions, SourceFunction};
+use self::source_maps::SourceMaps;
 use crate::api::{Options, Warning};
 use crate::model::{FunctionId, Lines, SourceId};
 use crate::read::jit_file::JitFile;
 use crate::read::sources::Sources;
+use crate::runtime::v8::CodeName;
 
 pub struct Symbols<'run> {
     pub sources: &'run Sources,
     pub by_source: IndexVec<SourceId, FileSymbols<'run>>,
+    source_maps: Option<SourceMaps<'run>>,
     stable_names: Option<StableNames>,
 }
 
 impl<'run> Symbols<'run> {
+    /// `owner` is the recording's, whose files are trusted.
     pub fn new(
         sources: &'run Sources,
         files: &'run IndexVec<SourceId, JitFile>,
         options: &Options,
+        owner: u32,
     ) -> Self {
         let both = sources.sources.raw.par_iter().zip(&files.raw);
         let surveyed = both.map(|(source, file)| {
             FileSymbols::survey(file, sources.functions_of(source), source.runtime)
         });
         let by_source = IndexVec::from_vec(surveyed.collect());
-        let symbols = Self { sources, by_source, stable_names: None };
+        let functions = sources.sources.iter().map(|source| sources.functions_of(source));
+        let source_maps = (options.source_maps)
+            .then(|| SourceMaps::find(by_source.iter().zip(functions), options, owner));
+        let symbols = Self { sources, by_source, source_maps, stable_names: None };
         Self { stable_names: options.by_function.then(|| symbols.find_stable_names()), ..symbols }
     }
 
-    /// What is lost besides the faults of each file. Ask once all else has been asked.
+    /// What is lost besides the faults of each file.
     pub fn warnings(&self) -> Vec<Warning> {
-        Vec::new()
+        self.source_maps.iter().flat_map(|maps| &maps.warnings).cloned().collect()
+    }
+
+    /// The files that were read besides the dumps and maps.
+    pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.source_maps.iter().flat_map(|maps| &maps.inputs)
     }
 
     pub fn file(&self, id: FunctionId) -> &'run JitFile {
@@ -65,8 +81,24 @@ impl<'run> Symbols<'run> {
     pub fn name(&self, id: FunctionId) -> Cow<'_, [u8]> {
         match self.stable_names().and_then(|names| names.of(self.load_of(id))) {
             Some(function) => Cow::Borrowed(function.name.as_bytes()),
-            None => self.of_file(id).name(&self.sources.functions[id]),
+            None => (self.original_name(id).map(Cow::Owned))
+                .unwrap_or_else(|| self.of_file(id).name(&self.sources.functions[id])),
         }
+    }
+
+    /// Its name with the function and position that a source map gives.
+    fn original_name(&self, id: FunctionId) -> Option<Vec<u8>> {
+        let maps = self.source_maps.as_ref()?;
+        let function = &self.sources.functions[id];
+        let original = maps.function(&self.of_file(id).source_function(function)?)?;
+        let prefix = CodeName::parse(self.file(id).raw_name(function))?.prefix;
+        Some(escape::name(&original.label(prefix), |_| ()).into_owned())
+    }
+
+    /// What it was compiled from, after any source map, if its name tells that in full.
+    fn source_function(&self, id: FunctionId) -> Option<SourceFunction<'_>> {
+        let generated = self.of_file(id).source_function(&self.sources.functions[id])?;
+        self.source_maps.as_ref().and_then(|maps| maps.function(&generated)).or(Some(generated))
     }
 
     pub fn stable_names(&self) -> Option<&StableNames> {
@@ -96,11 +128,21 @@ impl<'run> Symbols<'run> {
         self.by_source[source].coverage[(id - first).index()]
     }
 
-    pub fn lines(&self, id: FunctionId) -> Lines {
+    /// Where its code is from, after any source map.
+    fn positions(&self, id: FunctionId) -> Positions<'_> {
         if !self.has_lines(id) {
-            return Lines::default();
+            return Positions::default();
         }
-        self.of_file(id).lines(&self.sources.functions[id], self.stable_names())
+        let function = &self.sources.functions[id];
+        let positions = self.of_file(id).positions(function);
+        match &self.source_maps {
+            Some(maps) => maps.translate(positions).tidy(function.size),
+            None => positions,
+        }
+    }
+
+    pub fn lines(&self, id: FunctionId) -> Lines {
+        self.positions(id).into_lines(self.stable_names())
     }
 
     /// A hash of all that perf would show of a function: for a map's entry, just its name.

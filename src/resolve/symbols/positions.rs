@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::num::NonZeroU32;
 
-use super::{escape, file_names};
+use super::{StableNames, escape, file_names};
 use crate::model::{Inlined, Lines, Row};
 
 /// A function of the source, which may have many compilations and be inlined in others.
@@ -28,7 +28,7 @@ impl SourceFunction<'_> {
     }
 
     /// Its name as an inlined frame.
-    pub fn frame_name(&self) -> Vec<u8> {
+    fn frame_name(&self) -> Vec<u8> {
         self.label(if self.name.is_empty() { b"<anonymous>" } else { b"" })
     }
 }
@@ -95,14 +95,17 @@ impl<'run> Positions<'run> {
         self
     }
 
-    /// `name_of` names the inlined functions.
-    pub fn into_lines(self, name_of: impl Fn(&SourceFunction) -> Vec<u8>) -> Lines {
+    pub fn into_lines(self, stable_names: Option<&StableNames>) -> Lines {
         if self.spans.is_empty() {
             return Lines::default();
         }
         let escaped_path = |file: &Cow<[u8]>| {
             let path = escape::path(file_names::from_url(file, |_| ()), |_| ());
             path.map_or_else(|| b"<unknown>".to_vec(), Cow::into_owned)
+        };
+        let name_of = |function: &SourceFunction| {
+            let stable = stable_names.and_then(|names| names.of_identity(&function.identity()));
+            stable.map_or_else(|| function.frame_name(), |name| name.into())
         };
         let inlined = |(function, file): &(SourceFunction, u32)| Inlined {
             name: escape::name(&name_of(function), |_| ()).into_owned(),

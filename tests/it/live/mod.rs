@@ -1,6 +1,7 @@
 //! Real recordings: the one in `testdata/`, and fresh ones of each runtime.
 
 mod jvm;
+mod multipliers;
 mod node;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod oprofile_agent;

@@ -14,6 +14,8 @@ pub struct Seen {
     pub names: Vec<String>,
     /// `path:line`, or empty.
     pub lines: Vec<String>,
+    /// The name of the function that is inlined there, or empty.
+    pub inlined: Vec<String>,
     pub scratch: Scratch,
     pub injected: Injected,
 }
@@ -24,13 +26,31 @@ pub fn dump(dump: &Dump, offsets: &[u64]) -> Seen {
 }
 
 pub fn file(name: &str, bytes: &[u8], offsets: &[u64]) -> Seen {
-    let samples: Vec<_> =
-        offsets.iter().zip(LATE..).map(|(offset, time)| (time, *offset)).collect();
-    timed(name, bytes, Layout::default(), &samples)
+    timed(name, bytes, Layout::default(), &late(offsets))
 }
 
 /// Each sample is a time and an offset from `CODE`.
 pub fn timed(name: &str, bytes: &[u8], layout: Layout, samples: &[(u64, u64)]) -> Seen {
+    within(Scratch::new(), &[], name, bytes, layout, samples)
+}
+
+/// Like [`dump`], with these flags and among the files of `scratch`.
+pub fn dump_in(scratch: Scratch, flags: &[&str], dump: &Dump, offsets: &[u64]) -> Seen {
+    within(scratch, flags, &dump.file_name(), &dump.bytes(), Layout::default(), &late(offsets))
+}
+
+fn late(offsets: &[u64]) -> Vec<(u64, u64)> {
+    offsets.iter().zip(LATE..).map(|(offset, time)| (time, *offset)).collect()
+}
+
+fn within(
+    scratch: Scratch,
+    flags: &[&str],
+    name: &str,
+    bytes: &[u8],
+    layout: Layout,
+    samples: &[(u64, u64)],
+) -> Seen {
     let is_x86 = layout.arch == Some("x86_64");
     let mut recording = Recording::with(layout);
     if name.starts_with("jit-") {
@@ -41,13 +61,13 @@ pub fn timed(name: &str, bytes: &[u8], layout: Layout, samples: &[(u64, u64)]) -
     for (time, offset) in samples {
         recording.sample(PID, *time, CODE + offset);
     }
-    let scratch = Scratch::with(&recording, &[]);
+    recording.write(scratch.path("perf.data"));
     scratch.write(name, bytes);
-    let injected = scratch.inject(&[]);
+    let injected = scratch.inject(flags);
     let mappings = injected.data().mappings();
-    let (names, lines) =
-        samples.iter().map(|&(time, offset)| look_up(&mappings, time, CODE + offset)).unzip();
-    let seen = Seen { names, lines, scratch, injected };
+    let (names, lines, inlined) =
+        samples.iter().map(|&(time, offset)| look_up(&mappings, time, CODE + offset)).collect();
+    let seen = Seen { names, lines, inlined, scratch, injected };
     if is_x86 && let Some(perf) = perf_if_any() {
         assert_eq!(perf.names(&seen.injected.output), seen.names, "perf and the ELF files differ");
         let lines = perf.lines(&seen.injected.output).into_iter().map(Option::unwrap_or_default);
@@ -56,12 +76,12 @@ pub fn timed(name: &str, bytes: &[u8], layout: Layout, samples: &[(u64, u64)]) -
     seen
 }
 
-fn look_up(mappings: &[Mapping], time: u64, ip: u64) -> (String, String) {
+fn look_up(mappings: &[Mapping], time: u64, ip: u64) -> (String, String, String) {
     let holds = |it: &&Mapping| it.time <= time && (it.start..it.start + it.size).contains(&ip);
     let mapping = mappings.iter().filter(holds).max_by_key(|it| it.time).unwrap();
     let path = mapping.path_text();
     if !path.ends_with(".so") {
-        return (UNKNOWN.to_owned(), String::new());
+        return (UNKNOWN.to_owned(), String::new(), String::new());
     }
     let bytes = fs::read(&path).unwrap();
     let elf = object::File::parse(&*bytes).unwrap();
@@ -74,7 +94,12 @@ fn look_up(mappings: &[Mapping], time: u64, ip: u64) -> (String, String) {
         symbol.map_or(UNKNOWN.into(), |it| String::from_utf8_lossy(it.name_bytes().unwrap()));
     let loader = addr2line::Loader::new(&path).unwrap();
     let place = loader.find_location(address).unwrap().and_then(|it| it.file.zip(it.line));
-    (name.into_owned(), place.map(|(file, line)| format!("{file}:{line}")).unwrap_or_default())
+    let place = place.map(|(file, line)| format!("{file}:{line}")).unwrap_or_default();
+    let mut frames = loader.find_frames(address).unwrap();
+    let innermost = frames.next().unwrap().and_then(|frame| frame.function);
+    let inlined = innermost.filter(|_| frames.next().unwrap().is_some());
+    let inlined = inlined.map(|function| function.raw_name().unwrap().into_owned());
+    (name.into_owned(), place, inlined.unwrap_or_default())
 }
 
 /// The address that a file offset is loaded at.

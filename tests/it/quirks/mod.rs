@@ -8,6 +8,7 @@ mod lines;
 mod maps;
 mod oprofile;
 mod records;
+mod source_maps;
 mod unwinding;
 mod v8;
 mod v8_rows;

@@ -145,7 +145,7 @@ fn counts(seen: &Seen) -> [u64; 2] {
 }
 
 #[test]
-fn each_row_gets_its_own_file_in_every_dialect() {
+fn each_row_gets_its_own_file_and_function_in_every_dialect() {
     let dialects = [
         (Files::Outer, &["bytecode-offsets", "inlined-rows"][..]),
         (Files::OuterOverwritten, &["bytecode-offsets", "inlined-rows", "file-overwritten"]),
@@ -157,6 +157,10 @@ fn each_row_gets_its_own_file_in_every_dialect() {
         let offsets = program.optimised("*'", &STEPS, files);
         let seen = program.seen(&offsets);
         assert_eq!(seen.lines, places(&STEPS), "{files:?}");
+        let hash = "hash /srv/application/library/hash.js:40:14";
+        let clamp = "<anonymous> /srv/application/clamp.js:2:20";
+        let helper = "helper /srv/application/main.js:10:16";
+        assert_eq!(seen.inlined, ["", "", hash, "", clamp, clamp, clamp, helper, "", hash]);
         assert_eq!(counts(&seen), [STEPS.len() as u64, 0]);
         seen.repaired(&[&["line-bias"], repairs].concat());
     }
@@ -213,7 +217,25 @@ fn a_row_that_two_functions_explain_equally_is_given_to_neither() {
         program.optimised("*", &[(MAIN, 1), (HASH, 1), (HASH, 2), (MAIN, 4)], Files::Outer);
     let seen = program.seen(&offsets);
     assert_eq!(seen.lines, places(&[(MAIN, 1), (MAIN, 0), (MAIN, 0), (MAIN, 4)]));
+    assert_eq!(seen.inlined, [""; 4]);
     assert_eq!(counts(&seen), [2, 2]);
+}
+
+#[test]
+fn of_two_copies_of_a_package_each_inlines_its_own_functions() {
+    let copies = [
+        ["/app/node_modules/p/main.js", "/app/node_modules/p/hash.js"],
+        [
+            "/app/node_modules/q/node_modules/p/main.js",
+            "/app/node_modules/q/node_modules/p/hash.js",
+        ],
+    ];
+    let copies =
+        copies.map(|[main, hash]| [Source { file: main, ..MAIN }, Source { file: hash, ..HASH }]);
+    let mut program = Program::with_baseline(&copies.concat());
+    let steps = copies.map(|[main, hash]| [(main, 1), (hash, 1), (hash, 2)]);
+    let offsets = steps.map(|steps| program.optimised("*", &steps, Files::Outer));
+    assert_eq!(program.seen(&offsets.concat()).lines, places(&steps.concat()));
 }
 
 #[test]
@@ -266,6 +288,16 @@ fn functions_without_baseline_code_are_known_by_their_optimised_code() {
     let mut program = Program::with_baseline(&[HELPER]);
     let offsets = [&alone[..], &inlined].map(|steps| program.optimised("*", steps, Files::Outer));
     assert_eq!(program.seen(&offsets.concat()).lines, places(&[&alone[..], &inlined].concat()));
+}
+
+#[test]
+fn without_any_baseline_code_only_a_function_that_shows_no_inlining_keeps_its_rows() {
+    let alone = [(HASH, 0), (HASH, 1), (HASH, 3)];
+    let mut program = Program::with_baseline(&[]);
+    let leaf = program.optimised("*", &alone, Files::Outer);
+    let caller = program.optimised("*", &[(HELPER, 1), (CLAMP, 1)], Files::Outer);
+    let expected = [&alone[..], &[(HELPER, 0); 2]].concat();
+    assert_eq!(program.seen(&[leaf, caller].concat()).lines, places(&expected));
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! logarithms of odds.
 
 use std::collections::BinaryHeap;
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,22 +19,31 @@ use super::neighbours;
 pub struct Trust(f32);
 
 impl Trust {
-    pub const TRUE_POSITIONS: Self = Self(8.0);
+    pub const TRUE_POSITIONS: Self = Self(7.0);
     /// A false position can be some function's by chance.
-    pub const SOME_FALSE_POSITIONS: Self = Self(6.0);
+    pub const SOME_FALSE_POSITIONS: Self = Self(4.0);
+    /// Without baseline code, most inlined functions are unknown.
+    pub const FEW_KNOWN_FUNCTIONS: Self = Self(1.5);
 }
 
-/// What a function gains by having been hot enough to be optimised on its own.
+/// What a function gains by having been hot enough to be optimised on its own by then.
 const HOT_BONUS: f32 = 1.5;
+/// What it loses by not even having had baseline code yet.
+const COLD_PENALTY: f32 = 2.0;
+/// What it gains by being in the package of the compiled function, and again in its script. This
+/// tells apart two copies of one package.
+const NEARNESS_BONUS: f32 = 2.0;
 /// A function is named only if all other explanations together have lower odds than these.
 const HIGHEST_DOUBT: f32 = 0.15;
 /// Bounds the memory for one table. Real ones stay far below.
 const HOLDERS_PER_TABLE: usize = 1 << 20;
 
-/// The function of each of `clues`, which are a table's rows in order, where it is beyond doubt.
+/// The function of each of `clues`, where it is beyond doubt. They are the rows, in order, of the
+/// table at that offset in the dump.
 pub fn attribute(
     catalogue: &Catalogue,
     own: JsFunctionId,
+    table_at: NonZeroU64,
     clues: &[Clue],
     trust: Trust,
 ) -> Vec<Option<JsFunctionId>> {
@@ -41,7 +51,7 @@ pub fn attribute(
     if table.spots.iter().all(|spot| spot.explanations > 0) {
         return vec![Some(own); clues.len()];
     }
-    table.nominate(catalogue);
+    table.nominate(catalogue, own, table_at);
     table.choose();
     table.drop_needless();
     let doubted = table.doubted();
@@ -130,7 +140,7 @@ impl Table {
     }
 
     /// Every function that has a position which the table's own function lacks is a candidate.
-    fn nominate(&mut self, catalogue: &Catalogue) {
+    fn nominate(&mut self, catalogue: &Catalogue, own: JsFunctionId, table_at: NonZeroU64) {
         let unexplained = self.spots.iter().filter(|spot| spot.explanations == 0);
         for &Entry { function, .. } in unexplained.flat_map(|it| &self.holders[it.holders.clone()])
         {
@@ -147,10 +157,23 @@ impl Table {
                 }
             }
         }
+        let own_script = catalogue.functions[own].script;
+        let own_package = catalogue.packages[own_script];
         for candidate in &mut self.candidates {
             let function = &catalogue.functions[candidate.function];
-            let bonus = if function.is_optimised { HOT_BONUS } else { 0.0 };
-            candidate.cost = cost_of_subset(candidate.spots.len(), function.positions) - bonus;
+            let warmth = match (function.first_optimised, function.first_baseline) {
+                (Some(optimised), _) if optimised < table_at => HOT_BONUS,
+                (_, Some(baseline)) if baseline > table_at => -COLD_PENALTY,
+                _ => 0.0,
+            };
+            let nearness = match function.script {
+                _ if catalogue.listed.is_empty() => 0.0,
+                script if script == own_script => 2.0 * NEARNESS_BONUS,
+                script if catalogue.packages[script] == own_package => NEARNESS_BONUS,
+                _ => 0.0,
+            };
+            let cost = cost_of_subset(candidate.spots.len(), function.positions);
+            candidate.cost = cost - warmth - nearness;
         }
     }
 

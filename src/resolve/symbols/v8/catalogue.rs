@@ -1,5 +1,7 @@
 //! The JavaScript functions that a dump names, and the positions that each is known to have.
 
+use std::num::NonZeroU64;
+
 use index_vec::{IndexVec, define_index_type};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -7,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::index::{Entry, Position, PositionIndex};
 use super::{Code, Compilation};
 use crate::read::jit_file::JitFile;
-use crate::runtime::v8::{Label, Tier};
+use crate::runtime::v8::{CodeName, Label, Tier};
 
 define_index_type! { pub struct JsFunctionId = u32; }
 define_index_type! { pub struct ScriptId = u32; }
@@ -21,14 +23,16 @@ pub struct JsFunction<'run> {
     pub start: Position,
     /// How many positions it has in an index.
     pub positions: u32,
-    /// Whether it was hot enough to be optimised on its own.
-    pub is_optimised: bool,
+    /// The offsets of its first tables of each kind, which tell when it became hot.
+    pub first_baseline: Option<NonZeroU64>,
+    pub first_optimised: Option<NonZeroU64>,
 }
 
 #[derive(Default)]
 pub struct Catalogue<'run> {
     pub functions: IndexVec<JsFunctionId, JsFunction<'run>>,
     pub scripts: IndexVec<ScriptId, &'run [u8]>,
+    pub packages: IndexVec<ScriptId, &'run [u8]>,
     pub function_ids: FxHashMap<&'run [u8], JsFunctionId>,
     pub script_ids: FxHashMap<&'run [u8], ScriptId>,
     /// From baseline tables, which list all of a function's own positions and no others.
@@ -38,12 +42,12 @@ pub struct Catalogue<'run> {
 }
 
 impl<'run> Catalogue<'run> {
-    /// Enters the function of a compilation, given its label as text and its table's first row.
+    /// Enters the function of a compilation, given its table and the first row of that.
     pub fn enter(
         &mut self,
-        text: &'run [u8],
-        tier: Tier,
+        CodeName { label: text, tier, .. }: CodeName<'run>,
         read_label: impl FnOnce() -> Option<Label<'run>>,
+        table: NonZeroU64,
         first_row: Position,
     ) -> Option<JsFunctionId> {
         let id = match self.function_ids.get(text) {
@@ -55,8 +59,10 @@ impl<'run> Catalogue<'run> {
             }
         };
         let function = &mut self.functions[id];
-        if tier.is_optimised() {
-            function.is_optimised = true;
+        if tier == Tier::Baseline {
+            function.first_baseline.get_or_insert(table);
+        } else if tier.is_optimised() {
+            function.first_optimised.get_or_insert(table);
             // Names have had columns only since Node 20, but optimised code begins at that position.
             if function.label.column.is_none() && first_row.line == function.start.line {
                 function.start = first_row;
@@ -66,13 +72,23 @@ impl<'run> Catalogue<'run> {
     }
 
     pub fn enter_script(&mut self, script: &'run [u8]) -> ScriptId {
-        *self.script_ids.entry(script).or_insert_with(|| self.scripts.push(script))
+        *self.script_ids.entry(script).or_insert_with(|| {
+            self.packages.push(package_of(script));
+            self.scripts.push(script)
+        })
     }
 
     fn add(&mut self, label: Label<'run>) -> JsFunctionId {
         let script = self.enter_script(label.script);
         let start = Position { line: label.line, column: label.column.unwrap_or(0) };
-        self.functions.push(JsFunction { label, script, start, positions: 0, is_optimised: false })
+        self.functions.push(JsFunction {
+            label,
+            script,
+            start,
+            positions: 0,
+            first_baseline: None,
+            first_optimised: None,
+        })
     }
 
     /// Indexes the baseline tables among `compilations`.
@@ -116,6 +132,15 @@ impl<'run> Catalogue<'run> {
             clue.script.is_none_or(|script| script == self.functions[entry.function].script)
         })
     }
+}
+
+/// The start of `script` up to the name of its package, or nothing for the program's own.
+fn package_of(script: &[u8]) -> &[u8] {
+    const FOLDER: &[u8] = b"/node_modules/";
+    let Some(name) = memchr::memmem::rfind(script, FOLDER).map(|at| at + FOLDER.len()) else {
+        return if script.starts_with(b"node:") { b"node:" } else { b"" };
+    };
+    &script[..name + memchr::memchr(b'/', &script[name..]).unwrap_or(0)]
 }
 
 /// What a row of optimised code tells of where it is from.

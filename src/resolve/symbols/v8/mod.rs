@@ -16,10 +16,9 @@ use std::num::NonZeroU64;
 
 use rayon::prelude::*;
 
-use self::attribution::Trust;
 use self::catalogue::{Catalogue, Clue, JsFunctionId};
 use self::dialect::{Dialect, Files};
-use self::index::Position;
+use self::index::{Entry, Position};
 use super::file_names::{self, Scripts};
 use super::positions::SourceFunction;
 use super::table::Summary;
@@ -79,7 +78,7 @@ impl<'run> JavaScript<'run> {
             let first_row = file.jitdump_rows(table).next().filter(is_by_v8)?;
             let read_label = || label_with_script(name.label, first_row.file);
             let start = position_of(&first_row).unwrap_or_default();
-            let id = catalogue.enter(name.label, name.tier, read_label, start)?;
+            let id = catalogue.enter(name, read_label, table, start)?;
             Some(Compilation {
                 code: Code { function: id, tier: name.tier },
                 table,
@@ -89,9 +88,7 @@ impl<'run> JavaScript<'run> {
             })
         };
         let compilations: Vec<_> = tables.iter().filter_map(enter).collect();
-        if compilations.iter().any(|it| it.code.tier.is_optimised()) {
-            catalogue.list_positions(file, &compilations);
-        }
+        catalogue.list_positions(file, &compilations);
         let mut all = Self { file, catalogue, dialect: Dialect::default() };
         all.dialect = Dialect::of(&all, &compilations, scripts);
         if all.dialect.files != Files::Outer {
@@ -126,12 +123,7 @@ impl<'run> JavaScript<'run> {
                 return (code.function, Vec::new());
             }
             let clues = self.clues(code, &self.rows(table), scripts);
-            let owners = attribution::attribute(
-                &self.catalogue,
-                code.function,
-                &clues,
-                Trust::TRUE_POSITIONS,
-            );
+            let owners = self.owners(code, table, &clues);
             let unowned = clues.iter().zip(owners).filter(|(_, owner)| owner.is_none());
             let mut clues: Vec<_> = unowned.map(|(clue, _)| *clue).collect();
             clues.dedup();
@@ -159,6 +151,14 @@ impl<'run> JavaScript<'run> {
             Some(&id) => Some(self.catalogue.functions[id].label),
             None => Label::parse(name.label),
         }
+    }
+
+    /// The script, line and column of each position that a baseline table has.
+    pub fn listed_positions(&self) -> impl Iterator<Item = (&'run [u8], u32, u32)> {
+        let in_body = self.catalogue.listed.entries().iter().filter(|entry| entry.rank > 0);
+        in_body.map(|&Entry { function, position, .. }| {
+            (self.catalogue.functions[function].label.script, position.line, position.column)
+        })
     }
 
     pub fn reading(&self, function: &Function) -> Reading {

@@ -27,9 +27,7 @@ impl<'run> JavaScript<'run> {
         let rows = self.rows(table);
         let clues = self.clues(code, &rows, scripts);
         let has_false_positions = self.has_false_positions(code);
-        let trust =
-            if has_false_positions { Trust::SOME_FALSE_POSITIONS } else { Trust::TRUE_POSITIONS };
-        let owners = attribution::attribute(&self.catalogue, code.function, &clues, trust);
+        let owners = self.owners(code, table, &clues);
 
         let functions = &self.catalogue.functions;
         let own = SourceFunction::from(functions[code.function].label);
@@ -56,6 +54,22 @@ impl<'run> JavaScript<'run> {
             spans.push(Span { row, is_first_line: false });
         }
         Positions { spans, ..parts.positions }.tidy(function.size)
+    }
+
+    pub(super) fn owners(
+        &self,
+        code: Code,
+        table: NonZeroU64,
+        clues: &[Clue],
+    ) -> Vec<Option<JsFunctionId>> {
+        let trust = if self.catalogue.listed.is_empty() && self.dialect.files == Files::Outer {
+            Trust::FEW_KNOWN_FUNCTIONS
+        } else if self.has_false_positions(code) {
+            Trust::SOME_FALSE_POSITIONS
+        } else {
+            Trust::TRUE_POSITIONS
+        };
+        attribution::attribute(&self.catalogue, code.function, table, clues, trust)
     }
 
     pub(super) fn rows(&self, table: NonZeroU64) -> Vec<RawRow<'run>> {
