@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --test benchmark [-- ROW...]`. It reports missed targets, and never fails on one.
 
+mod afterwards;
 mod capture;
 mod cleanup;
 mod floor;
@@ -15,18 +16,20 @@ use measure::Bench;
 
 type Row = (&'static str, fn(&Bench));
 
-const ROWS: [Row; 12] = [
+const ROWS: [Row; 14] = [
     ("tsc", rows::tsc),
     ("small", rows::small),
     ("no-jit", rows::no_jit),
     ("large", rows::large),
     ("samples", rows::samples),
     ("processes", rows::processes),
+    ("containers", rows::containers),
     ("reuse", rows::reuse),
     ("forks", rows::forks),
     ("functions", rows::functions),
     ("floor", rows::floor),
     ("memory", rows::memory),
+    ("afterwards", afterwards::report_costs),
     ("capture", capture::slowdown),
 ];
 

@@ -108,14 +108,15 @@ impl Bench {
         fs::write(recording, bytes).unwrap();
     }
 
-    /// Makes a folder that holds only the inputs, and waits until the disk is idle.
+    /// Makes a folder that holds only the files of the inputs, and waits until the disk is idle.
     pub fn fresh(&self, inputs: &TempDir) -> PathBuf {
         let previous = self.latest();
         if previous != self.root.path() {
             empty_out(&previous, self.started.get().elapsed() < WRITEBACK);
         }
         let folder = self.new_folder();
-        for entry in fs::read_dir(inputs).unwrap().map(Result::unwrap) {
+        let entries = fs::read_dir(inputs).unwrap().map(Result::unwrap);
+        for entry in entries.filter(|entry| entry.path().is_file()) {
             fs::hard_link(entry.path(), folder.join(entry.file_name())).unwrap();
         }
         fs::remove_file(self.link.path()).unwrap();
@@ -186,8 +187,13 @@ impl Perf {
     }
 
     pub fn report(&self, folder: &Path, recording: &str) {
-        let flags = ["report", "--stdio", "--no-children", "-g", "none", "-i", recording];
-        run(command(&self.path, folder).args(flags));
+        run(&mut self.report_command(folder, recording));
+    }
+
+    pub fn report_command(&self, folder: &Path, recording: &str) -> Command {
+        let mut report = command(&self.path, folder);
+        report.args(["report", "--stdio", "--no-children", "-g", "none", "-i", recording]);
+        report
     }
 }
 

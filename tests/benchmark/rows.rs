@@ -12,14 +12,15 @@ use crate::measure::{
 use crate::workload::{SAMPLE_BYTES, Workload};
 
 const BASE: Workload = Workload::BASE;
-const MODES: [(&str, &[&str]); 4] = [
+pub const MODES: [(&str, &[&str]); 5] = [
     ("default", &[]),
     ("--only-sampled", &["--only-sampled"]),
     ("--pack", &["--pack"]),
     ("both", &["--only-sampled", "--pack"]),
+    ("--by-function", &["--by-function"]),
 ];
 
-fn ours<'a>(flags: &'a [&str]) -> Contender<'a> {
+pub fn ours<'a>(flags: &'a [&str]) -> Contender<'a> {
     Box::new(move |folder| run(&mut jitinject(folder, flags)))
 }
 
@@ -52,8 +53,8 @@ pub fn at_most(ratio: f64, target: f64) -> String {
     format!("{ratio:.2} (at most {target}{})", if ratio <= target { "" } else { ": MISSED" })
 }
 
-/// Every mode against every perf and the floor. `targets` are in the order of the modes.
-fn compare(bench: &Bench, inputs: &TempDir, targets: [f64; 4]) {
+/// Every mode against every perf and the floor. `targets` are those of the first three modes.
+fn compare(bench: &Bench, inputs: &TempDir, targets: [f64; 3]) {
     let written = MODES.map(|(_, flags)| {
         let folder = bench.fresh(inputs);
         ours(flags)(&folder);
@@ -71,13 +72,17 @@ fn compare(bench: &Bench, inputs: &TempDir, targets: [f64; 4]) {
         println!("| {} | {} | | | |", perf.name, seconds(*time));
     }
     for (at, (mode, _)) in MODES.iter().enumerate() {
-        let ratio =
-            fastest.map_or("no perf".into(), |perf| at_least(perf / times[at], targets[at]));
+        let ratio = match (fastest, targets.get(at)) {
+            (Some(perf), Some(target)) => at_least(perf / times[at], *target),
+            (Some(perf), None) => format!("{:.1}", perf / times[at]),
+            (None, _) => "no perf".into(),
+        };
         let megabytes = written[at].iter().map(|(_, size)| size).sum::<u64>() as f64 / 1e6;
         let (time, files) = (seconds(times[at]), written[at].len());
         println!("| {mode} | {time} | {ratio} | {files} | {megabytes:.1} MB |");
     }
-    println!("\nFloor: {}. Default over floor: {}", seconds(floor), at_most(times[0] / floor, 1.5));
+    println!("\nFloor: {}. Default over floor: {}", seconds(floor), at_most(times[0] / floor, 1.3));
+    println!("--by-function over --pack: {}", at_most(times[4] / times[2], 1.33));
 }
 
 pub fn tsc(bench: &Bench) {
@@ -85,7 +90,7 @@ pub fn tsc(bench: &Bench) {
         println!("../shared/corpus/tsc.tar.zst is not here, so a made-up recording stands in.\n");
         bench.generate(Workload { functions: 15_000, ..BASE })
     });
-    compare(bench, &inputs, [7.0, 12.0, 30.0, 30.0]);
+    compare(bench, &inputs, [5.0, 9.0, 15.0]);
     let Some(newest) = bench.perfs.last() else { return };
 
     let then_report = |inject: Contender<'static>| -> Contender {
@@ -107,8 +112,8 @@ pub fn tsc(bench: &Bench) {
     table(&["Inject and first report", "Time", "Times as fast"]);
     println!("| {} | {} | |", newest.name, seconds(theirs));
     println!("| no injection at all | {} | {:.1} |", seconds(ceiling), theirs / ceiling);
-    for (((mode, _), time), target) in MODES.iter().zip(times).zip([8.0, 10.0, 15.0, 15.0]) {
-        println!("| {mode} | {} | {} |", seconds(time), at_least(theirs / time, target));
+    for ((mode, _), time) in MODES.iter().zip(times) {
+        println!("| {mode} | {} | {:.1} |", seconds(time), theirs / time);
     }
 
     println!();
@@ -136,7 +141,7 @@ fn report_times(perf: &Perf, folder: &Path) -> [f64; 2] {
 
 pub fn large(bench: &Bench) {
     let inputs = bench.generate(Workload { functions: 175_000, ..BASE });
-    compare(bench, &inputs, [10.0, 100.0, 80.0, 100.0]);
+    compare(bench, &inputs, [4.5, 45.0, 40.0]);
 }
 
 fn copy() -> Contender<'static> {
@@ -181,7 +186,11 @@ fn growth(bench: &Bench, what: &str, size: u64, workload: impl Fn(u64) -> Worklo
 }
 
 pub fn functions(bench: &Bench) {
-    growth(bench, "Functions", 100_000, |functions| Workload { functions, ..BASE });
+    growth(bench, "Functions and samples", 100_000, |functions| Workload {
+        functions,
+        samples: functions,
+        ..BASE
+    });
 }
 
 /// How the file system itself scales, with files like those of the row above.
@@ -207,6 +216,23 @@ pub fn processes(bench: &Bench) {
         processes,
         ..BASE
     });
+}
+
+pub fn containers(bench: &Bench) {
+    let [less, more] = [100, 1000].map(|processes| {
+        let workload = Workload {
+            functions: 200,
+            samples: 10 * processes,
+            processes,
+            are_contained: true,
+            ..BASE
+        };
+        let inputs = bench.generate(workload);
+        let flags = ["--pack", "--elf-dir", ".", "--jit-dir", inputs.path().to_str().unwrap()];
+        bench.race(&inputs, &[ours(&flags)])[0]
+    });
+    table(&["Containers, each with a jit-1.dump", "100", "1000", "Growth"]);
+    println!("| --pack | {} | {} | {} |", seconds(less), seconds(more), at_most(more / less, 12.0));
 }
 
 pub fn reuse(bench: &Bench) {

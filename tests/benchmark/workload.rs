@@ -7,6 +7,7 @@ use std::path::Path;
 const HEAP: u64 = 0x7f00_0000_0000;
 const SLOT: u64 = 512;
 const FIRST_PID: u64 = 1000;
+const FIRST_SPAWNED: u64 = 100_000;
 const SECOND: u64 = 1_000_000_000;
 const DURATION: u64 = 60 * SECOND;
 const DEPTH: u64 = 8;
@@ -25,11 +26,28 @@ pub struct Workload {
     pub reuse: u64,
     /// Forked from the first process once it has compiled everything. They take the samples.
     pub children: u64,
+    /// Commands that the first process starts once it has compiled everything.
+    pub spawns: u64,
+    /// Each process has PID 1 in a container of its own, and its dump in a folder of its own.
+    pub are_contained: bool,
+    /// The recording begins after all is compiled, and then the code's area grows once.
+    pub is_attached_late: bool,
+    /// Later functions lie at lower addresses.
+    pub is_falling: bool,
 }
 
 impl Workload {
-    pub const BASE: Self =
-        Self { functions: 100_000, samples: 200_000, processes: 1, reuse: 1, children: 0 };
+    pub const BASE: Self = Self {
+        functions: 100_000,
+        samples: 200_000,
+        processes: 1,
+        reuse: 1,
+        children: 0,
+        spawns: 0,
+        are_contained: false,
+        is_attached_late: false,
+        is_falling: false,
+    };
 
     /// Writes `perf.data` and the dumps to `folder`. The markers point into `recorded_folder`.
     pub fn write(&self, folder: &Path, recorded_folder: &Path) {
@@ -37,15 +55,20 @@ impl Workload {
         put(&mut out, &[0; DATA_START as usize]);
         for pid in FIRST_PID..FIRST_PID + self.processes {
             let comm = [&words(&[pair(pid, pid)])[..], &padded("runtime")].concat();
-            side_band(&mut out, 3, &comm, pid, SECOND);
+            side_band(&mut out, 3, &comm, pid, self.began(pid));
             if self.functions == 0 {
-                mapping(&mut out, pid, HEAP, SLOT, "/usr/lib/libwork.so");
+                mapping(&mut out, pid, SECOND, HEAP, SLOT, "/usr/lib/libwork.so");
                 continue;
             }
-            let dump = format!("jit-{pid}.dump");
+            let began = self.began(pid);
+            let dump = match self.are_contained {
+                true => format!("container-{pid}/jit-1.dump"),
+                false => format!("jit-{pid}.dump"),
+            };
             self.write_dump(&folder.join(&dump), pid);
-            mapping(&mut out, pid, HEAP, self.slots() * SLOT, "//anon");
-            mapping(&mut out, pid, HEAP - 4096, 4096, recorded_folder.join(dump).to_str().unwrap());
+            mapping(&mut out, pid, began, self.heap(pid), self.slots() * SLOT, "//anon");
+            let marker = recorded_folder.join(dump);
+            mapping(&mut out, pid, began, self.heap(pid) - 4096, 4096, marker.to_str().unwrap());
         }
         let forked = 2 * SECOND + DURATION;
         for child in self.first_child()..self.first_child() + self.children {
@@ -53,11 +76,29 @@ impl Workload {
             side_band(&mut out, 7, &words(&[ids, ids, forked]), child, forked);
         }
         self.write_samples(&mut out);
+        let ended = 3 * SECOND + 2 * DURATION;
+        for child in FIRST_SPAWNED..FIRST_SPAWNED + self.spawns {
+            let ids = pair(child, FIRST_PID);
+            side_band(&mut out, 7, &words(&[ids, ids, ended + child]), child, ended + child);
+        }
         finish(out);
     }
 
     fn slots(&self) -> u64 {
         (self.functions / self.reuse).max(1)
+    }
+
+    /// When the recording first tells of a process. 0 is for one that was running already.
+    fn began(&self, pid: u64) -> u64 {
+        if self.is_attached_late { 0 } else { SECOND + pid }
+    }
+
+    fn heap(&self, pid: u64) -> u64 {
+        if self.are_contained { HEAP + (pid << 24) } else { HEAP }
+    }
+
+    fn address(&self, pid: u64, slot: u64) -> u64 {
+        self.heap(pid) + SLOT * if self.is_falling { self.slots() - 1 - slot } else { slot }
     }
 
     fn step(&self) -> u64 {
@@ -69,11 +110,16 @@ impl Workload {
     }
 
     fn write_dump(&self, path: &Path, pid: u64) {
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         let mut out = create(path);
-        put_words(&mut out, &[pair(0x4a69_5444, 1), pair(40, 62), pair(0, pid), SECOND, 0]);
+        let own_pid = if self.are_contained { 1 } else { pid };
+        put_words(
+            &mut out,
+            &[pair(0x4a69_5444, 1), pair(40, 62), pair(0, own_pid), SECOND + pid, 0],
+        );
         for index in 0..self.functions {
             let (start, time) =
-                (HEAP + index % self.slots() * SLOT, 2 * SECOND + index * self.step());
+                (self.address(pid, index % self.slots()), 2 * SECOND + index * self.step());
             let (size, module) = (64 + index * 2 % 7 * 64, index / 50);
             let (file, rows) = (format!("/src/module{module}.js\0"), size / 32);
             put_words(
@@ -86,7 +132,7 @@ impl Workload {
             }
             let name = format!("module{module}.function{index}\0");
             let header = pair(0, 56 + name.len() as u64 + size);
-            put_words(&mut out, &[header, time, pair(pid, pid), start, start, size, index]);
+            put_words(&mut out, &[header, time, pair(own_pid, own_pid), start, start, size, index]);
             put(&mut out, name.as_bytes());
             // mov eax, index; nop...; ret
             put(&mut out, &[0xb8]);
@@ -110,8 +156,22 @@ impl Workload {
             if self.children > 0 {
                 (elapsed, pid) = (elapsed + DURATION, self.first_child() + sample % self.children);
             }
+            if self.is_attached_late {
+                elapsed += DURATION;
+                if sample == self.samples / 2 {
+                    mapping(
+                        out,
+                        pid,
+                        2 * SECOND + elapsed,
+                        HEAP,
+                        (self.slots() + 128) * SLOT,
+                        "//anon",
+                    );
+                }
+            }
             let hot = self.slots().min(elapsed / self.step() + 1).div_ceil(HOT);
-            let chain = [(); DEPTH as usize].map(|()| HEAP + random(hot) * HOT * SLOT + random(64));
+            let chain =
+                [(); DEPTH as usize].map(|()| self.address(pid, random(hot) * HOT) + random(64));
             let (header, time) = (header(9, 2, SAMPLE_BYTES), 2 * SECOND + elapsed + 1);
             put_words(out, &[header, chain[0], pair(pid, pid), time, 250_000, DEPTH + 1]);
             put_words(out, &[USER_CONTEXT]);
@@ -142,9 +202,9 @@ fn finish(mut out: BufWriter<File>) {
     out.flush().unwrap();
 }
 
-fn mapping(out: &mut impl Write, pid: u64, start: u64, len: u64, path: &str) {
+fn mapping(out: &mut impl Write, pid: u64, time: u64, start: u64, len: u64, path: &str) {
     let fixed = words(&[pair(pid, pid), start, len, 0, 0, 0, 0, pair(5, 2)]);
-    side_band(out, 10, &[fixed, padded(path)].concat(), pid, SECOND);
+    side_band(out, 10, &[fixed, padded(path)].concat(), pid, time);
 }
 
 fn side_band(out: &mut impl Write, kind: u64, body: &[u8], pid: u64, time: u64) {

@@ -1,0 +1,45 @@
+//! What `perf report` pays for an injected recording, beside what it pays for the original.
+
+use std::path::Path;
+use std::time::Instant;
+
+use crate::measure::{Bench, Perf, peak_private_memory};
+use crate::rows::{MODES, ours, seconds, table};
+use crate::workload::Workload;
+
+const FEW_SAMPLES: Workload = Workload { samples: 2000, ..Workload::BASE };
+const CASES: [(&str, Workload); 4] = [
+    ("2,000 commands started", Workload { functions: 2500, spawns: 2000, ..FEW_SAMPLES }),
+    ("Late attach", Workload { functions: 200_000, is_attached_late: true, ..FEW_SAMPLES }),
+    ("Falling addresses", Workload { functions: 200_000, is_falling: true, ..FEW_SAMPLES }),
+    (
+        "Late attach, 50 uses of each address",
+        Workload { functions: 100_000, reuse: 50, is_attached_late: true, ..FEW_SAMPLES },
+    ),
+];
+
+/// Seconds and megabytes.
+fn cost(perf: &Perf, folder: &Path, recording: &str) -> [f64; 2] {
+    let start = Instant::now();
+    let peak = peak_private_memory(&mut perf.report_command(folder, recording));
+    [start.elapsed().as_secs_f64(), peak as f64 / 1e6]
+}
+
+pub fn report_costs(bench: &Bench) {
+    table(&["Recording", "Mode", "Reader", "Original", "Injected"]);
+    for (case, workload) in CASES {
+        let inputs = bench.generate(workload);
+        for (mode, flags) in &MODES[..3] {
+            ours(flags)(&bench.fresh(&inputs));
+            for perf in &bench.perfs {
+                let [time, memory] = cost(perf, &bench.latest(), "perf.data");
+                let [new_time, new_memory] = cost(perf, &bench.latest(), "out.data");
+                let is_within = new_time <= 2.0 * time + 0.2 && new_memory <= 2.0 * memory + 50.0;
+                let original = format!("{}, {memory:.0} MB", seconds(time));
+                let injected = format!("{}, {new_memory:.0} MB", seconds(new_time));
+                let verdict = if is_within { "" } else { ": MISSED" };
+                println!("| {case} | {mode} | {} | {original} | {injected}{verdict} |", perf.name);
+            }
+        }
+    }
+}
