@@ -12,7 +12,7 @@ use crate::resolve::samples::{Filling, Patch, Usage};
 use crate::resolve::timeline::{Placement, Timeline};
 use crate::write::elf::Window;
 use crate::write::elf_files::Stored;
-use crate::write::plan::Plan;
+use crate::write::plan::{Cover, Plan};
 
 /// An address in the first page, where no process has memory.
 const NOWHERE: u64 = 0x800;
@@ -22,14 +22,15 @@ pub struct NewMapping<'a> {
     pub mapping: Mapping<'a>,
 }
 
-/// Two queues of new mappings: one that is due by time, and one by sequence in the recording.
+/// Queues of new mappings. Placements are due by time, and the others by sequence in the recording.
 pub struct Mappings<'a> {
     timeline: &'a Timeline<'a>,
     plan: &'a Plan,
     stored: &'a Stored<'a>,
-    /// Both queues always start with an entry that is to be written.
+    /// The queues always start with an entry that is to be written.
     placements: &'a [Placement],
     patches: &'a [Patch],
+    covers: &'a [Cover],
     /// The files whose window a process has been given.
     windows: FxHashSet<(LifeId, ElfId)>,
     /// The file whose path is in `path`.
@@ -62,6 +63,7 @@ impl<'a> Mappings<'a> {
             stored,
             placements: &usage.placements,
             patches: &usage.patches,
+            covers: &plan.covers,
             windows: FxHashSet::default(),
             file: None,
             path: Vec::new(),
@@ -71,7 +73,7 @@ impl<'a> Mappings<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.placements.is_empty() && self.patches.is_empty()
+        self.placements.is_empty() && self.patches.is_empty() && self.covers.is_empty()
     }
 
     pub fn next_time(&self) -> Option<Time> {
@@ -79,7 +81,9 @@ impl<'a> Mappings<'a> {
     }
 
     pub fn next_sequence(&self) -> Option<u64> {
-        self.patches.first().map(|patch| patch.before.sequence)
+        let patch = self.patches.first().map(|patch| patch.before.sequence);
+        let cover = self.covers.first().map(|cover| cover.after.sequence + 1);
+        patch.into_iter().chain(cover).min()
     }
 
     /// Takes the placements up to and including `time`.
@@ -103,12 +107,18 @@ impl<'a> Mappings<'a> {
         Ok(())
     }
 
-    /// Takes the patches that must come before the record at `sequence`.
+    /// Takes the covers and patches that must come before the record at `sequence`.
     pub fn take_until_sequence(
         &mut self,
         sequence: u64,
         mut emit: impl FnMut(NewMapping) -> Result<()>,
     ) -> Result<()> {
+        while let [next, rest @ ..] = self.covers
+            && next.after.sequence < sequence
+        {
+            self.covers = rest;
+            self.cover(next, &mut emit)?;
+        }
         while let [next, rest @ ..] = self.patches
             && next.before.sequence <= sequence
         {
@@ -133,6 +143,22 @@ impl<'a> Mappings<'a> {
         while self.patches.first().is_some_and(|next| is_unwritten(next.filling.function())) {
             self.patches = &self.patches[1..];
         }
+    }
+
+    fn cover(&self, cover: &Cover, emit: &mut impl FnMut(NewMapping) -> Result<()>) -> Result<()> {
+        let Cover { after: Moment { time, .. }, life, file } = *cover;
+        let Some(extent) = &self.plan.files[file].extent else { return Ok(()) };
+        let mut path = Vec::new();
+        self.stored.recorded_path(self.plan, file, &mut path);
+        let pid = self.timeline.processes.lives[life].pid.0;
+        let build_id = Some(&self.stored.build_ids[file][..]);
+        let of_file = Mapping { pid, tid: pid, path: &path, build_id, ..Mapping::default() };
+        if let Some(&Window { address: start, len, offset }) = self.stored.windows.get(&file) {
+            emit(NewMapping { time, mapping: Mapping { start, len, offset, ..of_file } })?;
+        }
+        let Range { start, end } = extent.range;
+        let mapping = Mapping { start, len: end - start, is_executable: true, ..of_file };
+        emit(NewMapping { time, mapping })
     }
 
     fn map(&mut self, area: Area, emit: &mut impl FnMut(NewMapping) -> Result<()>) -> Result<()> {

@@ -33,6 +33,7 @@ pub struct Mapping {
     pub range: Range<u64>,
     pub backing: Backing,
     pub is_executable: bool,
+    pub offset: u64,
 }
 
 impl Mapping {

@@ -149,7 +149,7 @@ enum Change {
     Fork { parent: Pid },
     Comm { name: Box<[u8]>, is_exec: bool },
     Exit,
-    Map { range: Range<u64>, backing: Backing, is_executable: bool },
+    Map { range: Range<u64>, backing: Backing, is_executable: bool, offset: u64 },
 }
 
 /// Process records in file order, which is not their order in time.
@@ -200,7 +200,7 @@ impl Journal {
                     if is_injected { Backing::Injected(id) } else { Backing::File(id) }
                 };
                 let range = mapping.start..mapping.start.saturating_add(mapping.len);
-                (mapping.pid, Change::Map { range, backing, is_executable: mapping.is_executable })
+                (mapping.pid, Change::Map { range, backing, is_executable: mapping.is_executable, offset: mapping.offset })
             }
             _ => return,
         };
@@ -228,10 +228,10 @@ impl Journal {
                 Change::Fork { .. } => {}
                 Change::Comm { name, .. } => life.command = name,
                 Change::Exit => life.exited = Some(moment.time),
-                Change::Map { range, backing, is_executable } => {
+                Change::Map { range, backing, is_executable, offset } => {
                     let address = range.start;
                     life.is_injected |= matches!(backing, Backing::Injected(_));
-                    life.memory.push(Mapping { moment, range, backing, is_executable });
+                    life.memory.push(Mapping { moment, range, backing, is_executable, offset });
                     let Backing::File(file) = backing else { continue };
                     let name = all.files[file].name();
                     let is_marker =

@@ -103,7 +103,10 @@ impl<'a> Worker<'a> {
         let file = symbols.file(id);
         Member {
             offset: offset.into(),
-            address: function.start,
+            address: planned
+                .extent
+                .as_ref()
+                .map_or(function.start, |extent| extent.range.start + u64::from(offset)),
             size: function.size,
             name: symbols.name(id),
             code: file.code(function),

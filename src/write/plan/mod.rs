@@ -14,7 +14,7 @@ use choice::{Choice, Storage};
 use index_vec::IndexVec;
 use numbers::Numbers;
 use rustc_hash::{FxHashMap, FxHashSet};
-pub use unwinding::Stacks;
+pub use unwinding::{Cover, Stacks};
 
 use crate::api::Options;
 use crate::model::{ElfId, FunctionId, SourceId};
@@ -88,6 +88,8 @@ pub struct Plan {
     offsets: Vec<u32>,
     /// The copy that a function is mapped from, if it is mapped.
     pub slots: IndexVec<FunctionId, Option<Slot>>,
+    /// In file order.
+    pub covers: Vec<Cover>,
     /// Only those that are not 0.
     generations: FxHashMap<FunctionId, u16>,
     /// Sampled moves that were refused a copy of their own, so that stacks may end at them.
@@ -133,6 +135,7 @@ impl Plan {
             slots: vec![None; request.sources.functions.len()].into(),
             generations: generations::of(request),
             moves_without_unwinding: choice.moves_without_unwinding,
+            covers: Vec::new(),
             samples_in_doubt: 0,
             left_to_binaries: 0,
         };
@@ -195,14 +198,19 @@ impl Plan {
         self.files.push(PlannedFile { members: end..end, layout, number, weight: 0, extent: None });
     }
 
-    /// Adds to the file that was started last. Every kind of file keeps `offset` under 4 GiB.
+    /// Adds to the file that was started last, and has the function mapped from there.
     fn add_member(&mut self, id: FunctionId, offset: u64, weight: u32) {
+        self.add_copy(id, offset, weight);
+        self.slots[id] = Some(Slot { file: self.files.last_idx(), offset: offset as u32 });
+    }
+
+    /// Adds to the file that was started last. Every kind of file keeps `offset` under 4 GiB.
+    fn add_copy(&mut self, id: FunctionId, offset: u64, weight: u32) {
         let file = self.files.last_idx();
         self.files[file].members.end += 1;
         self.files[file].weight = self.files[file].weight.saturating_add(weight);
         self.members.push(id);
         self.offsets.push(offset as u32);
-        self.slots[id] = Some(Slot { file, offset: offset as u32 });
     }
 
     /// Whether the file that was started last stays within its bounds with one more member.

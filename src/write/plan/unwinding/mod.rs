@@ -2,11 +2,13 @@
 
 mod clusters;
 mod extents;
+mod second_mappings;
 
 use rustc_hash::FxHashMap;
 
 use self::clusters::Visited;
 use self::extents::AnchoredFile;
+pub use self::second_mappings::Cover;
 use super::choice::{Choice, Storage};
 use super::{Group, Plan, PlannedExtent, Request};
 use crate::model::{FunctionId, LifeId, MappedFileId, SourceId};
@@ -61,6 +63,8 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
     for file in arrangement.files {
         add_file(plan, choice, file);
     }
+    second_mappings::add(plan, request);
+    plan.covers.sort_by_key(|cover| cover.after.sequence);
 }
 
 fn visited(request: &Request, visits: &[Visit]) -> Visited {

@@ -10,23 +10,18 @@ use self::process::{Function, Process};
 use crate::support::unwinding::SIZE;
 use crate::support::*;
 
-/// Injects in every mode, with the ELFs in a folder and directly in `/tmp`, which perf's libdw
-/// unwinder treats differently. Then hands `check` each perf's stacks.
+/// Injects in every mode, and hands `check` each perf's stacks. Half of the modes put the ELFs
+/// directly in `/tmp`, which perf's libdw unwinder treats differently: one with packs, one without.
 fn in_every_way(scratch: &Scratch, check: impl Fn(Vec<Vec<String>>, &Perf, &str)) {
     for (number, mode) in MODES.iter().enumerate() {
-        for folder in [&format!("elves-{number}"), "/tmp"] {
-            let injected = scratch.inject(&[mode, &["--elf-dir", folder][..]].concat());
-            let mut elves = injected.data().mappings();
-            elves.retain(|mapping| mapping.path_text().contains("/jitted-"));
-            let _elves = Removed(elves.iter().map(Mapping::path_text).collect());
-            for perf in perfs() {
-                let stacks = perf.stacks(&injected.output).into_iter().map(|it| it.frames);
-                check(
-                    stacks.collect(),
-                    perf,
-                    &format!("{mode:?} in {folder}, {}", perf.path.display()),
-                );
-            }
+        let folder = if mode.contains(&"--only-sampled") { "/tmp" } else { &format!("elves-{number}") };
+        let injected = scratch.inject(&[mode, &["--elf-dir", folder][..]].concat());
+        let mut elves = injected.data().mappings();
+        elves.retain(|mapping| mapping.path_text().contains("/jitted-"));
+        let _elves = Removed(elves.iter().map(Mapping::path_text).collect());
+        for perf in perfs() {
+            let stacks = perf.stacks(&injected.output).into_iter().map(|it| it.frames);
+            check(stacks.collect(), perf, &format!("{mode:?} in {folder}, {}", perf.path.display()));
         }
     }
 }

@@ -50,9 +50,11 @@ const NODE_FLAGS: [&str; 4] = [
 #[test]
 fn node_stacks_pass_through_builtins_that_lie_inside_its_binary() {
     let node = tool("node");
-    // Otherwise V8 maps part of its binary a second time, and libdw stops there.
-    let flags = [&NODE_FLAGS[..], &["--no-short-builtin-calls"]].concat();
-    check_runtime(&node, &flags, "tests/programs/builtins.js", "hotCalls");
+    // By default, and given enough memory, V8 runs them from a second mapping of the binary.
+    for place in ["--short-builtin-calls", "--no-short-builtin-calls"] {
+        let flags = [&NODE_FLAGS[..], &[place]].concat();
+        check_runtime(&node, &flags, "tests/programs/builtins.js", "hotCalls");
+    }
 }
 
 #[test]
