@@ -2,32 +2,32 @@
 
 use super::Ran;
 use super::decode::{Map, Point, Segment};
-use super::script::{Script, is_in_word, is_space};
+use super::script::{Script, is_in_word};
 
 /// Whether the functions that ran start where `script` has functions.
 pub fn script_fits(script: &Script, ran: &Ran) -> bool {
-    // Class initialisers, which are named in angle brackets, can start at any member.
-    let functions = ran
-        .functions
-        .iter()
-        .filter(|(start, name)| *start != Point::default() && !name.starts_with(b"<"));
-    let misfits = functions.clone().filter(|(start, _)| !starts_function(script, *start));
-    misfits.count() * 20 <= functions.count()
+    let starts = ran.functions.iter().map(|&(start, _)| start).filter(|&it| it != Point::default());
+    let misfits = starts.clone().filter(|&start| !may_start_function(script, start));
+    misfits.count() * 20 <= starts.count()
 }
 
-/// V8 places a function at its parameters, or at the keyword before them.
-fn starts_function(script: &Script, point: Point) -> bool {
-    const LONGEST_WORD: usize = 256;
+/// V8 places a function at its parameters or at a keyword before them, and the initialiser of a
+/// class at one of its members.
+fn may_start_function(script: &Script, point: Point) -> bool {
+    const REACH: usize = 256;
     let Some((before, rest)) = script.split_at(point) else { return false };
-    let rest = &rest[..rest.len().min(LONGEST_WORD)];
-    let (word, rest) = rest.split_at(rest.iter().take_while(|&&unit| is_in_word(unit)).count());
-    if word.is_empty() {
-        return rest.first() == Some(&b'('.into());
-    }
-    let is = |text: &str| text.encode_utf16().eq(word.iter().copied());
-    let following = rest.iter().copied().filter(|&unit| !is_space(unit)).take(2);
-    !before.last().is_some_and(|&unit| is_in_word(unit))
-        && (is("async") || is("class") || following.eq("=>".encode_utf16()))
+    let before = String::from_utf16_lossy(&before[before.len().saturating_sub(REACH)..]);
+    let rest = String::from_utf16_lossy(&rest[..rest.len().min(REACH)]);
+    let is_letter = |character: char| u16::try_from(character).is_ok_and(is_in_word);
+    let after_word = rest.trim_start_matches(is_letter);
+    let word = &rest[..rest.len() - after_word.len()];
+    let is_keyword = matches!(word, "async" | "class");
+    let is_parameter = !word.is_empty() && after_word.trim_start().starts_with("=>");
+    let is_member = before.trim_end_matches([' ', '\t']).ends_with(['{', '}', ';', '\n', '/'])
+        && (!word.is_empty() || rest.starts_with(['#', '[', '"', '\'']));
+    rest.starts_with('(')
+        || is_member
+        || (is_keyword || is_parameter) && !before.ends_with(is_letter)
 }
 
 /// Whether the segments of `map` lie in `script`, and between its words. An edit moves only what
@@ -65,4 +65,26 @@ pub fn map_fits_positions(map: &Map, ran: &Ran) -> bool {
     let judged = ran.positions.iter().filter_map(hits);
     let count = judged.clone().count();
     count < FEWEST_TO_JUDGE_BY || judged.filter(|&is_hit| is_hit).count() * 2 > count
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn may_start(text: &str) -> bool {
+        let point = Point { line: 0, column: text.find('|').unwrap() as u32 };
+        may_start_function(&Script::new(text.replace('|', "").as_bytes()), point)
+    }
+
+    #[test]
+    fn knows_where_v8_places_functions() {
+        for text in
+            ["function a|(){}", "f(|a => a)", "f(|async a=>a)", "x=|class{}", "class a{|b=1}"]
+        {
+            assert!(may_start(text), "{text}");
+        }
+        for text in ["funct|ion a(){}", "f(|a,b)", "f(a|b=>1)", "a=|1", "f();| g()"] {
+            assert!(!may_start(text), "{text}");
+        }
+    }
 }
