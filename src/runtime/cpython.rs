@@ -15,6 +15,12 @@ pub const RUNTIME: Runtime = Runtime {
             name: "CinderX",
             binaries: &["_cinderx"],
             switch: "run CinderX with CINDERX_JIT_PERF_MAP=1 and CINDERX_JIT_DUMP_DIR=$PWD",
+            shortfall: |setup| {
+                (!has_cinderx_switches(setup)).then_some((
+                    "cannot compile while CPython's perf support is on",
+                    "give it switches of its own, which keep that off",
+                ))
+            },
             ..PROGRAM
         },
         Program {
@@ -33,11 +39,19 @@ pub const RUNTIME: Runtime = Runtime {
 
 /// `config_init_perf_profiling` lets the second, which is new in 3.13, override the first.
 fn environment(setup: &Setup) -> Vec<Variable> {
+    // CPython's trampolines and CinderX both need to be the one that evaluates frames.
+    if has_cinderx_switches(setup) {
+        return Vec::new();
+    }
     let mut variables = vec![Variable::new("PYTHONPERFSUPPORT", "1")];
     if setup.has_dwarf_stacks {
         variables.push(Variable::new("PYTHON_PERF_JIT_SUPPORT", "1"));
     }
     variables
+}
+
+fn has_cinderx_switches(setup: &Setup) -> bool {
+    setup.mentions("CINDERX_JIT")
 }
 
 fn shortfall(setup: &Setup) -> Option<(&'static str, &'static str)> {

@@ -55,6 +55,14 @@ pub struct Setup<'run> {
     pub jvm_agent: Option<&'run Path>,
     /// The words of the command and of the scripts that it names.
     pub words: &'run [OsString],
+    /// The user's variables, each as `NAME=VALUE`.
+    pub inherited: &'run [OsString],
+}
+
+impl Setup<'_> {
+    pub fn mentions(&self, text: &str) -> bool {
+        self.words.iter().chain(self.inherited).any(|word| word.to_string_lossy().contains(text))
+    }
 }
 
 /// One switch, in an environment variable.

@@ -51,6 +51,12 @@ impl PerfArguments {
         Self { words: self.words.clone(), call_graph: Some(call_graph.to_owned()) }
     }
 
+    pub(super) fn without_kernel_chains(&self) -> Self {
+        let mut arguments = self.clone();
+        arguments.words.push("--user-callchains".to_owned());
+        arguments
+    }
+
     pub(super) fn has_dwarf_stacks(&self) -> bool {
         self.call_graph.as_deref().is_some_and(|mode| mode.starts_with("dwarf"))
     }

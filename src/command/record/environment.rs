@@ -34,8 +34,13 @@ pub struct Withheld {
 
 /// The names of the programs that can be switched on by the environment.
 pub fn switched_programs() -> Vec<&'static str> {
-    let setup =
-        Setup { dump_folder: Path::new("/"), has_dwarf_stacks: false, jvm_agent: None, words: &[] };
+    let setup = Setup {
+        dump_folder: Path::new("/"),
+        has_dwarf_stacks: false,
+        jvm_agent: None,
+        words: &[],
+        inherited: &[],
+    };
     let programs = runtime::programs().filter(|program| !(program.environment)(&setup).is_empty());
     programs.map(|program| program.name).collect()
 }

@@ -13,11 +13,11 @@ mod perf;
 mod shortfalls;
 mod words;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::SystemTime;
-use std::{io, path};
+use std::{env, io, path};
 
 pub use agent::Agent;
 pub use arguments::PerfArguments;
@@ -72,11 +72,14 @@ pub fn record(request: &Request, folder: &ProfileFolder) -> Result<Outcome> {
     let words = words::of(&request.command);
     let perf_arguments = request.perf_arguments.suited_to(&words);
     let jvm_agent = request.agent.find(&request.perf)?;
+    let assignment = |(name, value): (OsString, OsString)| [name, value].join(OsStr::new("="));
+    let inherited: Vec<_> = env::vars_os().map(assignment).collect();
     let setup = Setup {
         dump_folder: &path::absolute(folder.inputs()).map_err(cannot_start)?,
         has_dwarf_stacks: perf_arguments.has_dwarf_stacks(),
         jvm_agent: jvm_agent.as_deref(),
         words: &words,
+        inherited: &inherited,
     };
     let environment = Environment::new(&setup, &request.unswitched);
     let mut notes = environment.notes();

@@ -40,6 +40,28 @@ impl Recorder {
         pid: u32,
         folder: &ProfileFolder,
     ) -> Result<Self> {
+        let mut recorder = Self::spawn(request, arguments, pid, folder)?;
+        if recorder.is_recording() {
+            return Ok(recorder);
+        }
+        if recorder.paranoid_level() == Some(MOST_PARANOID) {
+            // `evsel__fallback` gives up the kernel's samples but not its call chains, which
+            // Linux 7.3 denies to such a user too.
+            let _ = fs::remove_file(folder.original());
+            recorder = Self::spawn(request, &arguments.without_kernel_chains(), pid, folder)?;
+            if recorder.is_recording() {
+                return Ok(recorder);
+            }
+        }
+        Err(recorder.refusal())
+    }
+
+    fn spawn(
+        request: &Request,
+        arguments: &PerfArguments,
+        pid: u32,
+        folder: &ProfileFolder,
+    ) -> Result<Self> {
         let program = &request.perf;
         let log = folder.perf_log();
         let mut command = Command::new(program);
@@ -56,13 +78,17 @@ impl Recorder {
         // In a group of its own, the terminal's signals do not reach it.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(messages).process_group(0);
         let perf = command.spawn().map_err(|error| cannot_run(program, error))?;
-        let mut recorder = Self { perf, program: program.clone(), command_line, log, status: None };
+        Ok(Self { perf, program: program.clone(), command_line, log, status: None })
+    }
 
-        let is_ready = recorder.perf.stdout.as_mut().map(|keeper| keeper.read_exact(&mut [0]));
-        match is_ready {
-            Some(Ok(())) => Ok(recorder),
-            _ => Err(recorder.refusal()),
+    /// Waits until it is, or has exited.
+    fn is_recording(&mut self) -> bool {
+        let keeper = self.perf.stdout.as_mut();
+        let has_started = keeper.is_some_and(|keeper| keeper.read_exact(&mut [0]).is_ok());
+        if !has_started {
+            self.wait();
         }
+        has_started
     }
 
     pub fn pid(&self) -> Pid {
@@ -114,15 +140,17 @@ impl Recorder {
         if complaint.is_empty() { "it gave no reason".to_owned() } else { complaint }
     }
 
-    /// Why perf did not start.
-    fn refusal(&mut self) -> Error {
-        self.wait();
-        // From `evsel__open_strerror`, which says so whatever it was that denied the access.
-        let level = self.messages().iter().find_map(|line| {
+    /// `evsel__open_strerror` tells it whenever access is denied, whatever the reason.
+    fn paranoid_level(&self) -> Option<i32> {
+        self.messages().iter().find_map(|line| {
             let (_, rest) = line.split_once("perf_event_paranoid setting is ")?;
             rest.trim_end_matches([':', '.']).parse::<i32>().ok()
-        });
-        let (cause, advice) = match level {
+        })
+    }
+
+    /// Why perf did not start.
+    fn refusal(&self) -> Error {
+        let (cause, advice) = match self.paranoid_level() {
             Some(level) if level > MOST_PARANOID => (
                 format!("may not record, as kernel.perf_event_paranoid is {level}"),
                 format!(

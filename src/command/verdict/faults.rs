@@ -43,8 +43,8 @@ fn cut_dumps(analysis: &Analysis, program: &str, advice: &str, dumps: &[SourceId
     };
     let costliest = dumps.iter().copied().max_by_key(lost).unwrap_or(dumps[0]);
     let cause = format!(
-        "{program} never finishes a dump, and left {} without the newest code, such as {}, so \
-         {} got no name",
+        "{program} never finishes a dump, and left {} without the newest code, such as {}; \
+         {} of their processes got no name",
         counted(dumps.len() as u64, "dump"),
         shown(discovery.files[costliest].path()),
         counted(dumps.iter().map(lost).sum(), "sample"),
@@ -53,6 +53,6 @@ fn cut_dumps(analysis: &Analysis, program: &str, advice: &str, dumps: &[SourceId
     Warning::new(
         Code::DUMP_TRUNCATED,
         &cause,
-        if dumps.iter().all(has_map) { mapped } else { advice },
+        if dumps.iter().any(has_map) { mapped } else { advice },
     )
 }

@@ -1,6 +1,5 @@
 //! How the JVM is made to report its code.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -59,9 +58,8 @@ fn agent_flag(agent: &Path) -> OsString {
 }
 
 fn has_own_agent(setup: &Setup) -> bool {
-    let inherited = [OPTIONS, "JDK_JAVA_OPTIONS", LATE_OPTIONS].into_iter().flat_map(env::var_os);
-    let mut words = setup.words.iter().cloned().chain(inherited);
-    words.any(|word| word.to_string_lossy().contains(JVM_AGENT))
+    let mut words = setup.words.iter().chain(setup.inherited).map(|word| word.to_string_lossy());
+    words.any(|word| word.contains("-agentpath:") && word.contains(JVM_AGENT))
 }
 
 fn shortfall(setup: &Setup) -> Option<(&'static str, &'static str)> {

@@ -1,8 +1,13 @@
 //! Each runtime gives names with no switch from the user.
 
+use std::os::unix::process::CommandExt;
+
 use super::*;
 
 const JSON: [&str; 2] = ["--json", "profile/verdict.json"];
+
+const SPIN: &str =
+    "function spin() { let x = 1; for (let i = 1; i < 5e7; i++) x = x * 3 % i; } spin()";
 
 const CLASS: &str = "\
 public class Workload {
@@ -49,9 +54,7 @@ fn every_perf_can_record_and_takes_further_arguments() {
     need(&["node"]);
     for perf in perfs() {
         let scratch = Scratch::new();
-        let script =
-            "function spin() { let x = 1; for (let i = 1; i < 5e7; i++) x = x * 3 % i; } spin()";
-        let flags = ["--perf-args", "-e task-clock:u", "--pack", "--", "node", "-e", script];
+        let flags = ["--perf-args", "-e task-clock:u", "--pack", "--", "node", "-e", SPIN];
         Run::of(record_with(&scratch, &perf.path).args(JSON).args(flags)).success();
         assert_tidy(&scratch, &[]);
         let data = scratch.path("profile/perf.data");
@@ -59,6 +62,39 @@ fn every_perf_can_record_and_takes_further_arguments() {
         assert!(samples_in(perf, &data, "spin").0 >= 50, "{perf:?}");
         assert!(scratch.elves().iter().all(|elf| elf.to_str().unwrap().contains("-pack-")));
     }
+}
+
+#[test]
+fn a_user_who_is_not_root_gets_stacks_with_perfs_own_event() {
+    const NOBODY: u32 = 65534;
+    let perf = recorder();
+    let node = tool("node");
+    let scratch = Scratch::new();
+    // The checkout may lie where that user cannot go.
+    let binary = scratch.write("../jitinject", fs::read(env!("CARGO_BIN_EXE_jitinject")).unwrap());
+    let everything = || fs::Permissions::from_mode(0o777);
+    for path in [&binary, scratch.dir(), scratch.dir().parent().unwrap()] {
+        fs::set_permissions(path, everything()).unwrap();
+    }
+    let unprivileged = |program: &Path| {
+        let mut command = scratch.program(program);
+        if rustix::process::geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    };
+    let mut trial = unprivileged(&perf.path);
+    trial.args(["record", "-N", "--no-bpf-event", "-o", "/dev/null"]).arg(&node).arg("--version");
+    if !trial.output().is_ok_and(|run| run.status.success()) {
+        skip("only root can run perf and node here");
+    }
+    let mut command = unprivileged(&binary);
+    command.args(["record", "--perf"]).arg(&perf.path).args(JSON).arg(node).args(["-e", SPIN]);
+    Run::of(&mut command).success();
+    assert_tidy(&scratch, &[]);
+    let stacks = perf.stacks(&scratch.path("profile/perf.data"));
+    let is_called = |stack: &&Printed| stack.frames.len() > 3 && stack.frames[0].contains("spin");
+    assert!(stacks.iter().filter(is_called).count() >= 50);
 }
 
 fn record_java(flags: &[&str], java_flags: &[&str]) -> (Scratch, Run) {

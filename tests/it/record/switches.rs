@@ -44,6 +44,14 @@ fn a_switch_that_an_old_version_stops_at_is_left_out() {
 }
 
 #[test]
+fn cpythons_switch_is_left_out_for_cinderx() {
+    let scratch = Scratch::new();
+    assert!(environment(&scratch, &mut record(&scratch)).contains_key("PYTHONPERFSUPPORT"));
+    let got = environment(&scratch, record(&scratch).env("CINDERX_JIT_PERF_MAP", "1"));
+    assert!(!got.contains_key("PYTHONPERFSUPPORT"));
+}
+
+#[test]
 fn a_program_that_fails_anyway_costs_no_switch() {
     let scratch = Scratch::new();
     write_script(&scratch, "bin/erl", "exit 127");
