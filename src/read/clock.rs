@@ -2,7 +2,7 @@
 
 use crate::format::perf_data::side_band::TimeConversion;
 use crate::model::{History, SECOND, SourceTime, Time, TimeUnit};
-use crate::read::recording::{Life, Recording};
+use crate::read::recording::{Life, Processes, Recording};
 
 const CLOCK_REALTIME: u32 = 0;
 const CLOCK_MONOTONIC: u32 = 1;
@@ -45,6 +45,15 @@ impl Clock {
         self.counter.map_or(time.0, |counter| counter.convert(time.0))
     }
 
+    /// Whether all of `history` lies within `life`, as far as the recording saw that.
+    pub(super) fn is_within(&self, history: &History, life: &Life, processes: &Processes) -> bool {
+        let born = life.born.map_or(Time::START, |born| born.time);
+        let first = self.convert(history.first_time);
+        let ends_in_time =
+            |exited: Time| self.convert(history.last_time) <= exited.max(processes.last_time);
+        (born..=processes.last_time).contains(&first) && life.exited.is_none_or(ends_in_time)
+    }
+
     /// The clock that puts `history` within `life`. `None` if its times show it to be another run's.
     pub(super) fn choose(history: &History, life: &Life, recording: &Recording) -> Option<Self> {
         if !recording.events.have_times || history.last_time == SourceTime(0) {
@@ -57,8 +66,12 @@ impl Clock {
         let born = life.born.map_or(Time::START, |born| born.time);
         let end =
             life.replaced.or(life.exited).unwrap_or(recording.processes.last_time.plus(SECOND));
-        let fits =
-            |clock: &Self| clock.convert(last) >= born && clock.convert(history.first_time) <= end;
+        // A watcher that came late knows that the process it watched is older than its own dump.
+        let first = history
+            .absent_at
+            .first()
+            .map_or(history.first_time, |&absent| absent.min(history.first_time));
+        let fits = |clock: &Self| clock.convert(last) >= born && clock.convert(first) <= end;
         let estimated = Self { precision: Precision::Estimated, ..Self::SAME };
         let recorded = recording.events.clock;
 
@@ -69,7 +82,7 @@ impl Clock {
                 None => Some(estimated),
             };
         }
-        let is_monotonic = recorded == Some(CLOCK_MONOTONIC);
+        let is_monotonic = has_monotonic_clock(recording);
         if history.unit != TimeUnit::CounterTick {
             return if is_monotonic { Some(Self::SAME).filter(fits) } else { Some(estimated) };
         }
@@ -92,4 +105,8 @@ impl Clock {
 
 pub(super) fn has_wall_clock(recording: &Recording) -> bool {
     recording.events.clock == Some(CLOCK_REALTIME)
+}
+
+pub fn has_monotonic_clock(recording: &Recording) -> bool {
+    recording.events.clock == Some(CLOCK_MONOTONIC)
 }

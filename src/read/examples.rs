@@ -7,7 +7,7 @@ use crate::format::perf_data::side_band::SideBand;
 use crate::model::{Function, History, LifeId, Moment, Pid, SourceTime, Time};
 use crate::read::clock::Clock;
 use crate::read::recording::Processes;
-use crate::read::sources::{Source, Sources};
+use crate::read::sources::{Source, Sources, Writers};
 use crate::runtime;
 
 pub const PARENT: LifeId = LifeId::from_raw_unchecked(0);
@@ -34,12 +34,8 @@ pub fn dump(processes: &Processes, loads: &[(u64, Range<u64>)]) -> Sources {
         functions: 0.into()..loads.len().into(),
         history: History::default(),
         marked_at: None,
-        states_recorded_pids: true,
+        has_founder: true,
+        writers: Writers::default(),
     };
-    Sources::new(
-        processes,
-        vec![source].into(),
-        loads.iter().map(load).collect(),
-        Default::default(),
-    )
+    Sources::new(processes, vec![source].into(), loads.iter().map(load).collect())
 }

@@ -34,8 +34,11 @@ pub fn copied_bytes(size: u64) -> u64 {
     size.saturating_mul(4).saturating_add(256 << 20)
 }
 
-/// How many mappings and process events a recording of `size` bytes may hold.
-/// Only a compressed one can exceed this.
+/// How many mappings a recording of `size` bytes may hold. Only a compressed one can exceed this:
+/// a runtime that keeps changing its pages' protection makes one for every few bytes.
 pub fn process_records(size: u64) -> u64 {
-    200_000 + size / 8
+    800_000 + size
 }
+
+/// How many mappings a fork, an exec or an exit counts as.
+pub const PROCESS_WEIGHT: u64 = 4;

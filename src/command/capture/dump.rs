@@ -5,11 +5,13 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 use rustix::fs::FlockOperation;
 use rustix::time::ClockId;
 
+use super::queue::Pending;
 use crate::api::{Error, Result};
 use crate::format::jitdump::{CAPTURE_MARK, HEADER_SIZE, Header, Load, Writer};
 use crate::os::{Access, Folder, Marker};
@@ -22,6 +24,12 @@ const NAMES_TO_TRY: u32 = 10_000;
 pub fn now() -> u64 {
     let time = rustix::time::clock_gettime(ClockId::Monotonic);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// A past wall-clock time on that clock. It errs on the early side.
+pub fn time_of(wall: SystemTime) -> Option<u64> {
+    let now = now();
+    Some(now.saturating_sub(wall.elapsed().ok()?.as_nanos().try_into().ok()?))
 }
 
 pub struct DumpFolder {
@@ -98,11 +106,11 @@ pub struct Dump {
 
 impl Dump {
     /// `code` is empty for a function that has only a name.
-    pub fn add(&mut self, time: u64, address: u64, size: u64, name: &[u8], code: &[u8]) {
-        if let Some(start) = runtime::luajit::trace_start(name) {
-            self.writer.line(time, address, start.file, start.line as i32);
-        } else {
-            self.writer.no_lines(time, address);
+    pub fn add(&mut self, entry: &Pending, code: &[u8]) {
+        let Pending { absent_at, time, start: address, size, ref name, .. } = *entry;
+        match runtime::luajit::trace_start(name) {
+            Some(start) => self.writer.line(absent_at, address, start.file, start.line as i32),
+            None => self.writer.no_lines(absent_at, address),
         }
         let load = Load {
             pid: self.pid,

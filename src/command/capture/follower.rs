@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -26,6 +27,10 @@ const COPIED_BYTES: u64 = 64 << 20;
 pub struct Follower<'run> {
     map: PathBuf,
     pub tail: Tail,
+    /// Whether each write to the map makes an event.
+    pub is_watched: bool,
+    /// All that the map held at this time has been read.
+    complete_at: u64,
     pub functions: u64,
     pub without_code: u64,
     pid: u32,
@@ -34,8 +39,9 @@ pub struct Follower<'run> {
     dump: Option<Dump>,
     bad_lines: u64,
     first_bad_line: String,
-    /// How many functions there were at the last look for a fork. `None` once one is found.
-    unshared_functions: Option<u64>,
+    /// The span of the entries since the last look for a fork.
+    unchecked: Option<Range<u64>>,
+    has_found_fork: bool,
     was_refused: bool,
     has_failed: bool,
     warn: &'run dyn Fn(Warning),
@@ -43,18 +49,22 @@ pub struct Follower<'run> {
 
 impl<'run> Follower<'run> {
     pub fn new(pid: u32, map: PathBuf, tail: Tail, warn: &'run dyn Fn(Warning)) -> Self {
+        let start_time = StartTime::of(pid);
         Self {
             map,
             tail,
+            is_watched: false,
+            complete_at: start_time.and_then(|start| dump::time_of(start.time())).unwrap_or(0),
             functions: 0,
             without_code: 0,
             pid,
-            start_time: StartTime::of(pid),
+            start_time,
             queue: Queue::new(),
             dump: None,
             bad_lines: 0,
             first_bad_line: String::new(),
-            unshared_functions: Some(0),
+            unchecked: None,
+            has_found_fork: false,
             was_refused: false,
             has_failed: false,
             warn,
@@ -73,15 +83,21 @@ impl<'run> Follower<'run> {
         }
     }
 
-    /// An entry does not say who wrote it, so all are taken for this process's.
-    pub fn warn_if_shared(&mut self) {
-        if self.unshared_functions.is_none_or(|before| before == self.functions) {
-            return;
+    /// Takes note that no event of a write was waiting at `time`.
+    pub fn was_quiet_at(&mut self, time: u64) {
+        if self.is_watched {
+            self.complete_at = self.complete_at.max(time);
         }
+    }
+
+    /// An entry does not say who wrote it, so all are taken for this process's. That is harmless
+    /// where their memory is shared too.
+    pub fn warn_if_shared(&mut self) {
+        let Some(span) = self.unchecked.take().filter(|_| !self.has_found_fork) else { return };
         let map = self.tail.file.metadata().ok().map(|map| os::file_id(&map));
         let fork = map.and_then(|map| ProcessTree::below(self.pid).fork_holding(map));
-        self.unshared_functions = fork.is_none().then_some(self.functions);
-        if let Some(fork) = fork {
+        if let Some(fork) = fork.filter(|_| !os::is_shared_memory(self.pid, span)) {
+            self.has_found_fork = true;
             let pid = self.pid;
             let cause = format!(
                 "process {fork}, a fork of {pid}, has it open too; what the fork adds is taken for code of {pid} and can get wrong names there"
@@ -123,22 +139,41 @@ impl<'run> Follower<'run> {
                 && entry.start.checked_add(entry.size).is_some()
                 && entry.name.len() <= NAME_BYTES
         };
+        let absent_at = std::mem::replace(&mut self.complete_at, dump::now());
+        let mut ends_in_entry = false;
         let read = self.tail.read(|text| {
             let time = dump::now();
             for line in perf_map::lines(text) {
                 if let Some(perf_map::Entry { start, size, name }) = line.entry.filter(is_usable) {
                     let name =
                         name.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect();
-                    self.queue.push(Pending { time, start, size, name, is_replaced: false });
+                    self.queue.push(Pending {
+                        absent_at,
+                        time,
+                        start,
+                        size,
+                        name,
+                        is_replaced: false,
+                    });
+                    let span = self.unchecked.get_or_insert(start..start + size);
+                    *span = span.start.min(start)..span.end.max(start + size);
+                    ends_in_entry = true;
                     continue;
                 }
                 if self.bad_lines == 0 {
                     self.first_bad_line = printable(&line.text[..line.text.len().min(60)]);
                 }
                 self.bad_lines += 1;
+                ends_in_entry = false;
             }
         });
-        read.map_err(|error| Error::reading(&self.map, error))
+        let written = read.map_err(|error| Error::reading(&self.map, error))?;
+        if let Some(last) = self.queue.entries.back_mut().filter(|_| ends_in_entry)
+            && let Some(written) = written.and_then(dump::time_of)
+        {
+            last.absent_at = written.min(last.time).max(absent_at);
+        }
+        Ok(())
     }
 
     /// Writes what is queued now. Entries that come meanwhile wait, so that no process starves
@@ -176,7 +211,7 @@ impl<'run> Follower<'run> {
         for (code, entry) in codes.into_iter().zip(std::iter::from_fn(|| self.queue.pop())) {
             let mut code = code.filter(|_| !entry.is_replaced).unwrap_or_default();
             code.truncate(entry.size as usize);
-            dump.add(entry.time, entry.start, entry.size, &entry.name, &code);
+            dump.add(&entry, &code);
             self.functions += 1;
             self.without_code += u64::from(code.is_empty());
         }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Captured;
+use super::dump;
 use super::dump::DumpFolder;
 use super::follower::Follower;
 use super::process_tree::ProcessTree;
@@ -22,6 +23,8 @@ use crate::os::{FileId, FolderWatch};
 
 /// How often to look for processes that have exited, and for writes that no event told of.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
+/// How often to note that a map has not grown. Samples since then can be in doubt when it does.
+const QUIET_INTERVAL: Duration = Duration::from_millis(4);
 /// Waking a waiter costs the writer more than its write. So for a while after one write, capture
 /// does not wait for the next, but looks for it at about the pace at which it would be woken.
 const BURST: Duration = Duration::from_millis(2);
@@ -84,10 +87,11 @@ impl<'run> Maps<'run> {
     pub fn step(&mut self, signals: &SignalQueue) {
         if self.last_write.is_some_and(|last| last.elapsed() < BURST) {
             std::thread::sleep(BURST_INTERVAL);
-            self.drain(signals);
         } else {
-            self.take_events(SWEEP_INTERVAL, signals);
+            let timeout = if self.followers.is_empty() { SWEEP_INTERVAL } else { QUIET_INTERVAL };
+            self.take_events(timeout, signals);
         }
+        self.drain(signals);
         if self.last_sweep.elapsed() >= SWEEP_INTERVAL {
             for follower in self.followers.values_mut() {
                 follower.catch_up(&mut self.dumps);
@@ -113,12 +117,14 @@ impl<'run> Maps<'run> {
     }
 
     fn take_events(&mut self, timeout: Duration, signals: &SignalQueue) {
+        let before = dump::now();
         let Some(mut names) = self.watch.wait(timeout, signals) else {
             return self.look_at_all();
         };
         names.sort_unstable();
         names.dedup();
         names.iter().for_each(|name| self.look_at(name));
+        self.followers.values_mut().for_each(|follower| follower.was_quiet_at(before));
     }
 
     fn look_at(&mut self, name: &OsStr) {
@@ -147,7 +153,7 @@ impl<'run> Maps<'run> {
         };
         self.watch.forget(name);
         // Without a watch, each sweep still reads the map.
-        let _ = self.watch.follow(&file, name);
+        let is_watched = self.watch.follow(&file, name).is_ok();
         let tail = Tail::new(file, self.stale.remove(name).unwrap_or_default());
         let follower = match self.followers.remove(name) {
             Some(mut follower) => {
@@ -156,7 +162,9 @@ impl<'run> Maps<'run> {
             }
             None => Follower::new(pid, path, tail, self.warn),
         };
-        self.followers.entry(name.to_owned()).or_insert(follower).catch_up(&mut self.dumps);
+        let follower = self.followers.entry(name.to_owned()).or_insert(follower);
+        follower.is_watched = is_watched;
+        follower.catch_up(&mut self.dumps);
     }
 
     fn retire(&mut self, is_done: impl Fn(&Follower) -> bool) {

@@ -8,6 +8,8 @@ use crate::util::RangeMap;
 const JUMP_BYTES: u64 = 20;
 
 pub struct Pending {
+    /// When the map last lacked it, as far as is known, and when it was seen.
+    pub absent_at: u64,
     pub time: u64,
     pub start: u64,
     pub size: u64,

@@ -67,8 +67,9 @@ impl Tail {
         Self { file, bookmark, unfinished: Vec::new(), chunk: vec![0; CHUNK_BYTES] }
     }
 
-    /// Gives `visit` the whole lines added since the last call, some at a time.
-    pub fn read(&mut self, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+    /// Gives `visit` the whole lines added since the last call, some at a time. Returns a time
+    /// before which the last of them was not there, if the file's date tells one.
+    pub fn read(&mut self, mut visit: impl FnMut(&[u8])) -> io::Result<Option<SystemTime>> {
         let metadata = self.file.metadata()?;
         if !self.bookmark.holds_in(&self.file)? {
             self.bookmark = Bookmark { file: os::file_id(&metadata), ..Bookmark::default() };
@@ -98,7 +99,8 @@ impl Tail {
                 self.unfinished.extend(rest);
             }
         }
-        Ok(())
+        let is_at_end = self.unfinished.is_empty() && bookmark.offset >= metadata.len();
+        Ok(metadata.modified().ok().filter(|_| is_at_end))
     }
 }
 

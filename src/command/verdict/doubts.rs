@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use super::Verdict;
 use crate::api::Code;
-use crate::read::sources::Discovery;
+use crate::model::{SourceTime, TimeUnit};
+use crate::read::clock::has_monotonic_clock;
+use crate::read::recording::Recording;
+use crate::read::sources::{Discovery, Source};
 use crate::resolve::samples::SampleCounts;
 use crate::resolve::timeline::Doubt;
 use crate::util::counted;
@@ -12,16 +15,17 @@ use crate::util::counted;
 impl Verdict {
     pub(super) fn add_doubts(
         &mut self,
-        _recording: &crate::read::recording::Recording,
+        recording: &Recording,
         discovery: &Discovery,
         counts: &SampleCounts,
     ) {
         for (&(source, doubt), &count) in counts.in_doubt.iter().collect::<BTreeMap<_, _>>() {
+            let clock_advice = clock_advice(recording, &discovery.sources.sources[source]);
             let (code, what, advice) = match doubt {
                 Doubt::EstimatedClock => (
                     Code::CLOCK_ESTIMATED,
                     "at reused addresses rest on an estimate of the dump's clock",
-                    "record with `perf record -k mono` for exact names",
+                    clock_advice,
                 ),
                 Doubt::MapOverlap => (
                     Code::MAP_OVERLAP,
@@ -36,14 +40,45 @@ impl Verdict {
                 Doubt::NoTimes => (
                     Code::NO_TIMES,
                     "lie at addresses that several functions held, and without times got no name",
-                    "record from the start, with `perf record -k mono -T`",
+                    clock_advice,
+                ),
+                Doubt::SeenLate => (
+                    Code::CAPTURE_LATE,
+                    "fell between two looks at the map in which their address changed hands, and got no name",
+                    "start capture before perf, and leave it a free CPU",
+                ),
+                Doubt::Inheritance => (
+                    Code::INHERITANCE_UNKNOWN,
+                    "lie in forked processes that may or may not have this code, and got no name",
+                    "record from before the fork, in one piece and in the processes' own PID namespace",
                 ),
             };
-            if matches!(doubt, Doubt::CoarseTime | Doubt::NoTimes) {
+            if !matches!(doubt, Doubt::EstimatedClock | Doubt::MapOverlap) {
                 self.report.samples.unnamed.ambiguous += count;
             }
             let cause = format!("{} {what}", counted(count, "sample"));
             self.warn_about(code, discovery.files[source].path(), &cause, advice);
         }
+    }
+}
+
+/// What would make the clocks agree, of the things that were not done already.
+fn clock_advice(recording: &Recording, source: &Source) -> &'static str {
+    let history = &source.history;
+    let needs_other_times =
+        history.last_time == SourceTime(0) || history.unit == TimeUnit::CounterTick;
+    match (has_monotonic_clock(recording), needs_other_times) {
+        (true, true) => "make the runtime write CLOCK_MONOTONIC times into its dump",
+        (false, true) => {
+            "make the runtime write CLOCK_MONOTONIC times into its dump, and record with `perf record -k mono`"
+        }
+        (true, false) if recording.events.have_times => {
+            "keep the recording's CLOCK_DATA: use perf 5.9 or later, and write to a file"
+        }
+        (true, false) => "add -T to `perf record`, so that samples have times",
+        (false, false) if recording.events.have_times => {
+            "record with `perf record -k mono` for exact names"
+        }
+        (false, false) => "record with `perf record -k mono -T`",
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::format::perf_data::side_band;
-use crate::model::{MappedFileId, Moment};
+use crate::model::{MappedFileId, Moment, SharedId, Time};
 use crate::util::{RangeIndex, intersection};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -28,15 +28,29 @@ pub enum Backing {
     Injected(MappedFileId),
 }
 
+#[derive(Clone)]
 pub struct Mapping {
     pub moment: Moment,
     pub range: Range<u64>,
     pub backing: Backing,
     pub is_executable: bool,
+    /// The memory that it shows, if other processes can map that too.
+    pub shared: Option<SharedId>,
+    /// Where it starts in its file or shared memory.
     pub offset: u64,
 }
 
 impl Mapping {
+    /// `address` need not lie in the mapping.
+    pub fn offset_of(&self, address: u64) -> u64 {
+        self.offset.wrapping_add(address.wrapping_sub(self.range.start))
+    }
+
+    /// Whether perf found it there when it attached, so that nothing tells its age.
+    pub fn predates_recording(&self) -> bool {
+        self.moment.time == Time::START
+    }
+
     pub fn file(&self) -> Option<MappedFileId> {
         match self.backing {
             Backing::Anonymous => None,
@@ -85,13 +99,11 @@ pub(super) fn is_anonymous(mapping: &side_band::Mapping) -> bool {
         b"[stack",
     ];
     let path = mapping.path;
-    let name = base_name(mapping.path);
-    let is_temporary =
-        [&b"/dev/shm/"[..], b"/tmp/", b"/var/tmp/"].iter().any(|folder| path.starts_with(folder));
-    let is_scratch = is_temporary
-        && path.ends_with(DELETED)
+    // The loader maps a deleted binary too, but privately.
+    let is_scratch = mapping.is_shared
         && mapping.build_id.is_none()
-        && !name.contains(&b'.');
+        && path.ends_with(DELETED)
+        && !is_dump_name(base_name(path));
     mapping.is_huge
         || path.is_empty()
         || is_scratch
@@ -124,11 +136,15 @@ pub struct View<'memory> {
 
 impl Memory {
     pub(super) fn push(&mut self, mapping: Mapping) {
-        self.has_jit_memory |= mapping.is_jit_memory();
         self.mappings.push(mapping);
     }
 
+    pub(super) fn pop(&mut self) {
+        self.mappings.pop();
+    }
+
     pub(super) fn finish(&mut self) {
+        self.has_jit_memory = self.mappings.iter().any(Mapping::is_jit_memory);
         let index = |is_wanted: fn(&Mapping) -> bool| {
             let chosen = self.mappings.iter().enumerate().filter(|(_, mapping)| is_wanted(mapping));
             RangeIndex::new(chosen.map(|(id, mapping)| (id as u32, mapping.range.clone())))

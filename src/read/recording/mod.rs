@@ -1,27 +1,33 @@
 //! A recording, opened and read once for all that is not a sample's addresses.
 
 mod input;
+mod journal;
 mod memory;
+mod moved_text;
 mod processes;
 mod scan;
 mod walk;
+mod whereabouts;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 pub use input::Input;
-pub use memory::{Backing, MappedFile, Mapping, MemoryKind, is_dump_name};
 #[cfg(test)]
-pub use processes::Journal;
+pub use journal::Journal;
+pub use memory::{Backing, MappedFile, Mapping, MemoryKind, is_dump_name};
+pub use moved_text::MovedText;
 pub use processes::{Life, Marker, Processes};
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 pub use walk::Span;
+pub use whereabouts::Whereabouts;
 
 use crate::api::Result;
 use crate::format::perf_data::side_band::TimeConversion;
 use crate::format::perf_data::{Damage, Events, Header, Record, Sample, kind};
-use crate::model::{LifeId, MappedFileId, Moment, Pid};
+use crate::model::{LifeId, MappedFileId, Moment, Pid, Time};
 
 pub struct Recording<'input> {
     pub input: &'input Input,
@@ -42,6 +48,7 @@ pub struct Recording<'input> {
     pub compression: Option<u32>,
     /// What is missing from the ends of its files.
     pub losses: Vec<(PathBuf, Damage)>,
+    whereabouts: OnceLock<FxHashMap<LifeId, Whereabouts>>,
 }
 
 impl<'input> Recording<'input> {
@@ -117,10 +124,15 @@ impl<'input> Recording<'input> {
         Ok(files.filter(|file| !is_dump_name(file.name())).collect())
     }
 
-    /// When `life` began, in seconds of wall-clock time, if that is known.
-    pub fn birth_second(&self, life: &Life) -> Option<i64> {
+    /// Where a life was sampled outside its files. The first call reads all samples.
+    pub fn whereabouts(&self, life: LifeId) -> Option<&Whereabouts> {
+        self.whereabouts.get_or_init(|| whereabouts::find(self)).get(&life)
+    }
+
+    /// `time` in nanoseconds of wall-clock time, if that is known.
+    pub fn wall_time(&self, time: Time) -> Option<i128> {
         let lead = self.header.wall_clock_lead().filter(|_| self.events.have_times)?;
-        i64::try_from((i128::from(life.born?.time.0) + lead) / 1_000_000_000).ok()
+        Some(i128::from(time.0) + lead)
     }
 }
 

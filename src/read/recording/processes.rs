@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use index_vec::IndexVec;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::memory::Memory;
-use super::{Backing, MappedFile, Mapping, MemoryKind, memory};
-use crate::format::perf_data::side_band::SideBand;
+use super::{MappedFile, Mapping, MemoryKind, MovedText};
+use crate::format::perf_data::side_band::Inode;
 use crate::model::{LifeId, MappedFileId, Moment, Pid, Time};
-use crate::util::{EVERYWHERE, limits, path_of, printable};
+use crate::util::{EVERYWHERE, limits, printable};
 
 pub struct Life {
     pub pid: Pid,
@@ -23,14 +23,33 @@ pub struct Life {
     pub replaced: Option<Time>,
     /// The life that forked it, at `born`.
     pub parent: Option<LifeId>,
+    /// The parent that perf found it to have, if it began before the recording.
+    pub early_parent: Option<Pid>,
     /// The life that its exec ended. perf goes on seeing that one's mappings.
     pub before_exec: Option<LifeId>,
     /// The oldest life that it descends from by forks alone.
     pub family: LifeId,
     pub command: Box<[u8]>,
+    /// Its program, as opposed to its libraries.
+    pub executable: Option<MappedFileId>,
     pub memory: Memory,
+    /// Whether its process had a second thread. Only a PID's first life is told.
+    pub has_threads: bool,
+    pub has_forked: bool,
+    /// Whether it is a family's oldest life, and some process of the family outlives the recording.
+    pub(super) has_survivors: bool,
     /// Whether an earlier injection gave it, or the life that forked it, mappings.
     pub is_injected: bool,
+}
+
+impl Life {
+    /// Whether the recording tells nothing of how it began or what it had mapped by then. The later
+    /// pieces of `--switch-output` show a command's children so: see `record__synthesize_workload`.
+    pub fn is_undescribed(&self) -> bool {
+        let has_start = self.memory.mappings().first().is_some_and(Mapping::predates_recording);
+        let is_process = (1..u32::MAX).contains(&self.pid.0);
+        self.born.is_none() && self.command.is_empty() && !has_start && is_process
+    }
 }
 
 impl fmt::Display for Life {
@@ -49,6 +68,7 @@ pub struct Marker {
     /// `None` if it was mapped before the recording began.
     pub time: Option<Time>,
     pub address: u64,
+    pub inode: Option<Inode>,
     pub path: PathBuf,
 }
 
@@ -57,10 +77,13 @@ pub struct Processes {
     pub lives: IndexVec<LifeId, Life>,
     pub files: IndexVec<MappedFileId, MappedFile>,
     pub markers: Vec<Marker>,
+    pub moved_text: Vec<MovedText>,
     /// The earliest time of any record, and the latest.
     pub first_time: Time,
     pub last_time: Time,
     by_pid: FxHashMap<Pid, Vec<LifeId>>,
+    /// Each thread but the main ones, with its process. Sorted.
+    pub(super) threads: Vec<(Pid, Pid)>,
 }
 
 impl Processes {
@@ -73,6 +96,22 @@ impl Processes {
     pub fn life_at(&self, pid: Pid, moment: Moment) -> Option<LifeId> {
         let lives = self.lives_of(pid);
         lives[..lives.partition_point(|&id| self.lives[id].born <= Some(moment))].last().copied()
+    }
+
+    /// The processes that had a thread with this id, as their main one or not.
+    pub fn with_thread(&self, tid: Pid) -> impl Iterator<Item = Pid> {
+        let first = self.threads.partition_point(|&(thread, _)| thread < tid);
+        let others = self.threads[first..].iter().take_while(move |(thread, _)| *thread == tid);
+        let main = (!self.lives_of(tid).is_empty()).then_some(tid);
+        main.into_iter().chain(others.map(|&(_, pid)| pid))
+    }
+
+    /// Whether a life's process, and every fork that could hold its files open, ended in the recording.
+    pub fn has_ended(&self, id: LifeId) -> bool {
+        let life = &self.lives[id];
+        let last = self.lives_of(life.pid).last();
+        !self.lives[life.family].has_survivors
+            && last.is_some_and(|&last| self.lives[last].exited.is_some())
     }
 
     pub fn is_injected(&self, pid: Pid) -> bool {
@@ -98,10 +137,19 @@ impl Processes {
     }
 
     pub fn mapping_at(&self, id: LifeId, address: u64, moment: Moment) -> Option<&Mapping> {
-        let view = |(id, moment): (LifeId, Moment)| {
-            self.lives[id].memory.view(address, moment, &mut EVERYWHERE.clone()).last
-        };
-        self.lineage(id, moment).find_map(view)
+        self.mapping_around(id, address, moment, &mut EVERYWHERE.clone())
+    }
+
+    /// Also narrows `cell` to addresses for which the answer is the same.
+    pub fn mapping_around(
+        &self,
+        id: LifeId,
+        address: u64,
+        moment: Moment,
+        cell: &mut Range<u64>,
+    ) -> Option<&Mapping> {
+        self.lineage(id, moment)
+            .find_map(|(id, moment)| self.lives[id].memory.view(address, moment, cell).last)
     }
 
     /// A life, then each life that it descends from by forks.
@@ -117,13 +165,21 @@ impl Processes {
             .unwrap_or(MemoryKind::Unknown)
     }
 
-    fn begin(&mut self, pid: Pid, born: Option<Moment>, parent: Option<LifeId>) -> LifeId {
+    pub(super) fn begin(
+        &mut self,
+        pid: Pid,
+        born: Option<Moment>,
+        parent: Option<LifeId>,
+    ) -> LifeId {
         let id = self.lives.next_idx();
         let earlier = self.by_pid.entry(pid).or_default();
         let previous = earlier.last().copied();
         earlier.push(id);
         if let Some(previous) = previous {
             self.lives[previous].replaced = born.map(|born| born.time);
+        }
+        if let Some(parent) = parent {
+            self.lives[parent].has_forked = true;
         }
         let forked = parent.map(|parent| &self.lives[parent]);
         self.lives.push(Life {
@@ -135,123 +191,34 @@ impl Processes {
             before_exec: previous.filter(|_| parent.is_none()),
             family: forked.map_or(id, |parent| parent.family),
             command: forked.map(|parent| parent.command.clone()).unwrap_or_default(),
+            executable: forked.and_then(|parent| parent.executable),
             memory: Memory::default(),
+            early_parent: None,
+            has_threads: false,
+            has_forked: false,
+            has_survivors: false,
             is_injected: forked.is_some_and(|parent| parent.is_injected),
         })
     }
 
-    fn current(&mut self, pid: Pid) -> LifeId {
+    /// Completes the lives, after the last record.
+    pub(super) fn finish(&mut self) {
+        self.threads.sort_unstable();
+        for (_, pid) in &self.threads {
+            if let Some(&id) = self.by_pid.get(pid).and_then(|lives| lives.first()) {
+                self.lives[id].has_threads = true;
+            }
+        }
+        for id in self.lives.indices() {
+            let life = &mut self.lives[id];
+            life.memory.finish();
+            let survives = life.exited.or(life.replaced).is_none();
+            let family = life.family;
+            self.lives[family].has_survivors |= survives;
+        }
+    }
+
+    pub(super) fn current(&mut self, pid: Pid) -> LifeId {
         self.lives_of(pid).last().copied().unwrap_or_else(|| self.begin(pid, None, None))
-    }
-}
-
-enum Change {
-    Fork { parent: Pid },
-    Comm { name: Box<[u8]>, is_exec: bool },
-    Exit,
-    Map { range: Range<u64>, backing: Backing, is_executable: bool, offset: u64 },
-}
-
-/// Process records in file order, which is not their order in time.
-#[derive(Default)]
-pub struct Journal {
-    changes: Vec<(Moment, Pid, Change)>,
-    files: FxHashMap<MappedFile, MappedFileId>,
-    path_bytes: usize,
-    sampled: FxHashSet<Pid>,
-    last_sampled: Option<Pid>,
-}
-
-impl Journal {
-    /// A measure of the memory held, in ordinary records.
-    #[inline]
-    pub fn weight(&self) -> u64 {
-        (self.changes.len() + self.sampled.len() + self.path_bytes / 256) as u64
-    }
-
-    #[inline]
-    pub fn note_sampled(&mut self, pid: Option<Pid>) {
-        if std::mem::replace(&mut self.last_sampled, pid) != pid {
-            self.sampled.extend(pid);
-        }
-    }
-
-    pub fn note(&mut self, record: SideBand, moment: Moment) {
-        let (pid, change) = match record {
-            SideBand::Fork { pid, parent, is_synthesized: false, .. } => {
-                (pid, Change::Fork { parent: Pid(parent) })
-            }
-            SideBand::Comm { pid, tid, name, is_exec } if pid == tid => {
-                (pid, Change::Comm { name: name[..name.len().min(32)].into(), is_exec })
-            }
-            SideBand::Exit { pid, tid, .. } if pid == tid => (pid, Change::Exit),
-            SideBand::Mapping(mapping) if mapping.len > 0 && mapping.start < u64::MAX => {
-                let backing = if memory::is_anonymous(&mapping) {
-                    Backing::Anonymous
-                } else {
-                    let file = MappedFile {
-                        path: mapping.path.to_vec(),
-                        build_id: mapping.build_id.map(<[u8]>::to_vec),
-                    };
-                    let is_injected = memory::is_injected_name(file.name());
-                    let next = MappedFileId::new(self.files.len());
-                    let id = *self.files.entry(file).or_insert(next);
-                    self.path_bytes += if id == next { mapping.path.len() } else { 0 };
-                    if is_injected { Backing::Injected(id) } else { Backing::File(id) }
-                };
-                let range = mapping.start..mapping.start.saturating_add(mapping.len);
-                (mapping.pid, Change::Map { range, backing, is_executable: mapping.is_executable, offset: mapping.offset })
-            }
-            _ => return,
-        };
-        self.changes.push((moment, Pid(pid), change));
-    }
-
-    pub fn replay(mut self, first_time: Time, last_time: Time) -> Processes {
-        let mut files: Vec<_> = self.files.into_iter().collect();
-        files.sort_unstable_by_key(|(_, id)| *id);
-        let files = files.into_iter().map(|(file, _)| file).collect();
-        let mut all = Processes { files, first_time, last_time, ..Processes::default() };
-        let mut marked = FxHashSet::default();
-        self.changes.sort_unstable_by_key(|(moment, ..)| *moment);
-        for (moment, pid, change) in self.changes {
-            let id = match change {
-                Change::Fork { parent } => {
-                    let parent = all.current(parent);
-                    all.begin(pid, Some(moment), Some(parent))
-                }
-                Change::Comm { is_exec: true, .. } => all.begin(pid, Some(moment), None),
-                _ => all.current(pid),
-            };
-            let life = &mut all.lives[id];
-            match change {
-                Change::Fork { .. } => {}
-                Change::Comm { name, .. } => life.command = name,
-                Change::Exit => life.exited = Some(moment.time),
-                Change::Map { range, backing, is_executable, offset } => {
-                    let address = range.start;
-                    life.is_injected |= matches!(backing, Backing::Injected(_));
-                    life.memory.push(Mapping { moment, range, backing, is_executable, offset });
-                    let Backing::File(file) = backing else { continue };
-                    let name = all.files[file].name();
-                    let is_marker =
-                        memory::is_dump_name(name) || is_executable && name.ends_with(b".dump");
-                    if is_marker && marked.insert((id, file)) {
-                        let path = &all.files[file].path;
-                        let path =
-                            path_of(path.strip_suffix(memory::DELETED).unwrap_or(path)).into();
-                        let time = Some(moment.time).filter(|&time| time != Time::START);
-                        all.markers.push(Marker { life: id, time, address, path });
-                    }
-                }
-            }
-        }
-        let mut sampled: Vec<Pid> = self.sampled.into_iter().collect();
-        sampled.sort_unstable();
-        for pid in sampled {
-            all.current(pid);
-        }
-        all.lives.iter_mut().for_each(|life| life.memory.finish());
-        all
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::processes::Journal;
+use super::journal::Journal;
 use super::walk::{Step, Stop, Walker};
 use super::{Input, Recording, Span, memory};
 use crate::api::{Error, ErrorKind, Result};
@@ -138,6 +138,7 @@ fn scan_until(input: &Input, end_of_part: impl Fn(usize) -> usize) -> Result<Rec
         events,
         compression,
         losses,
+        whereabouts: Default::default(),
     })
 }
 

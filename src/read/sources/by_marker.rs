@@ -3,14 +3,13 @@
 use std::cmp::Reverse;
 use std::path::PathBuf;
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::matcher::Matcher;
-use super::score::Score;
+use super::candidates::Candidates;
+use super::matcher::{Match, Matcher};
+use super::score::{ELSEWHERE, Score};
 use crate::api::{Code, Result, Warning};
-use crate::os::FileId;
-use crate::read::jit_file::{Format, Parsed};
+use crate::read::jit_file::Parsed;
 use crate::read::recording::Marker;
 use crate::util::shown;
 
@@ -22,6 +21,7 @@ pub type Unmet<'run> = (&'run Marker, Warning);
 struct Rank {
     is_empty: bool,
     grade: Reverse<u32>,
+    is_newer: bool,
     /// Between the marker's time and the dump's start.
     distance: u64,
     has_other_pid: bool,
@@ -37,6 +37,12 @@ struct Pair {
     score: Score,
 }
 
+/// The best pair of each marker, and of each file.
+struct Choice<'pairs> {
+    by_marker: Vec<Option<&'pairs Pair>>,
+    by_file: Vec<Option<&'pairs Pair>>,
+}
+
 impl<'run> Matcher<'run> {
     pub fn match_markers(&mut self) -> Vec<Unmet<'run>> {
         let lives = &self.processes.lives;
@@ -46,16 +52,16 @@ impl<'run> Matcher<'run> {
             .iter()
             .filter(|marker| !lives[marker.life].is_injected)
             .collect();
-        let (paths, candidates) = self.list_candidates(&markers);
-        let files: Vec<_> =
-            paths.par_iter().map(|path| self.finder.read(path, Format::Jitdump)).collect();
+        let Candidates { paths, ids, dumps, of_markers } = Candidates::read(self.finder, &markers);
+        self.tried.extend(ids);
+        let leaders = leaders(&markers);
 
         let mut pairs = Vec::new();
         let mut refusals = vec![None; markers.len()];
         for (number, marker) in markers.iter().enumerate() {
             self.note_search(marker.life, &marker.path);
-            for (preference, &file) in candidates[number].iter().enumerate() {
-                let dump = files[file].as_ref().map_err(Warning::clone);
+            for &(file, preference) in &of_markers[number] {
+                let dump = dumps[file].as_ref().map_err(Warning::clone);
                 match dump.and_then(|dump| self.rank(dump, marker)) {
                     Ok((rank, score)) => {
                         pairs.push(Pair { marker: number, file, preference, rank, score })
@@ -64,54 +70,39 @@ impl<'run> Matcher<'run> {
                 }
             }
         }
-
         // Containers can all call their dump jit-1.dump, so the best pairs are settled first.
         pairs.sort_by_key(|pair| (pair.rank, pair.preference, pair.marker));
-        let pid = |pair: &Pair| lives[pair.score.life].pid;
-        let mut by_marker = vec![None::<&Pair>; markers.len()];
-        let mut by_file = vec![None::<&Pair>; files.len()];
-        for pair in &pairs {
-            if by_marker[pair.marker].is_none()
-                && by_file[pair.file].is_none_or(|owner| pid(owner) == pid(pair))
-            {
-                by_marker[pair.marker] = Some(pair);
-                by_file[pair.file].get_or_insert(pair);
-            }
-        }
-        let is_tied = |pair: &&Pair| {
-            by_marker[pair.marker].zip(by_file[pair.file]).is_some_and(|(own, owner)| {
-                pid(own) != pid(owner) && own.rank == pair.rank && owner.rank == pair.rank
-            })
-        };
-        for pair in pairs.iter().filter(is_tied).collect::<Vec<_>>() {
-            by_marker[pair.marker] = None;
-            by_file[pair.file] = None;
-            let process = &lives[pair.score.life];
-            let path = shown(&paths[pair.file]);
-            let cause = format!(
-                "the dump of {process} cannot be told from another's, such as {path}, so neither is used"
-            );
-            let advice = "start recording before the processes start";
-            refusals[pair.marker] = Some(Warning::new(Code::DUMP_MISSING, &cause, advice));
-        }
+        let mut choice = self.choose(&pairs, &leaders, dumps.len());
+        self.undo_ties(&mut choice, &pairs, &leaders, &paths, &mut refusals);
+        let Choice { mut by_marker, by_file } = choice;
+
         // A child that forked before the recording began still maps its parent's dump.
+        let mut early_mappers = vec![Vec::new(); dumps.len()];
         for pair in pairs.iter().filter(|pair| markers[pair.marker].time.is_none()) {
-            if let (None, Some(owner)) = (by_marker[pair.marker], by_file[pair.file])
-                && markers[owner.marker].address == markers[pair.marker].address
-            {
-                self.early_parents.insert(markers[pair.marker].life, owner.score.life);
-                self.matched.insert(markers[pair.marker].life);
+            let marker = markers[pair.marker];
+            let is_inherited = |owner: &Pair| {
+                let owned = markers[owner.marker];
+                owned.address == marker.address && owned.inode == marker.inode
+            };
+            if by_marker[pair.marker].is_none() && by_file[pair.file].is_some_and(is_inherited) {
                 by_marker[pair.marker] = Some(pair);
+            }
+            if by_marker[pair.marker].is_some_and(|chosen| chosen.file == pair.file) {
+                early_mappers[pair.file].push(marker.life);
             }
         }
 
         let chosen =
-            by_file.into_iter().zip(files).filter_map(|(owner, file)| owner.zip(file.ok()));
+            by_file.into_iter().zip(dumps).filter_map(|(owner, dump)| owner.zip(dump.ok()));
         let mut chosen: Vec<_> = chosen.collect();
         chosen.sort_by_key(|(owner, _)| owner.marker);
-        for (owner, dump) in chosen {
+        for (owner, parsed) in chosen {
             let marker = markers[owner.marker];
-            self.accept(dump, owner.score, marker.time.filter(|_| marker.life == owner.score.life));
+            let marked_at = marker.time.filter(|_| marker.life == owner.score.life);
+            let mut early_mappers = std::mem::take(&mut early_mappers[owner.file]);
+            early_mappers.retain(|_| !parsed.file.is_captured());
+            early_mappers.sort_unstable();
+            self.add(Match { parsed, score: owner.score, marked_at, early_mappers });
         }
         let mut unmet = Vec::new();
         for ((marker, refusal), pair) in markers.into_iter().zip(refusals).zip(by_marker) {
@@ -123,6 +114,59 @@ impl<'run> Matcher<'run> {
         unmet
     }
 
+    /// `pairs` are in order, the best first.
+    fn choose<'pairs>(
+        &self,
+        pairs: &'pairs [Pair],
+        leaders: &[usize],
+        files: usize,
+    ) -> Choice<'pairs> {
+        let pid = |pair: &Pair| self.processes.lives[pair.score.life].pid;
+        let mut choice =
+            Choice { by_marker: vec![None; leaders.len()], by_file: vec![None; files] };
+        let mut is_served = vec![false; leaders.len()];
+        for pair in pairs {
+            let is_free = choice.by_file[pair.file].is_none_or(|owner| pid(owner) == pid(pair));
+            if is_free && !std::mem::replace(&mut is_served[leaders[pair.marker]], true) {
+                choice.by_marker[pair.marker] = Some(pair);
+                choice.by_file[pair.file].get_or_insert(pair);
+            }
+        }
+        choice
+    }
+
+    /// Takes their dumps from processes that another's dump suits just as well.
+    fn undo_ties(
+        &self,
+        choice: &mut Choice,
+        pairs: &[Pair],
+        leaders: &[usize],
+        paths: &[PathBuf],
+        refusals: &mut [Option<Warning>],
+    ) {
+        let lives = &self.processes.lives;
+        let is_tied = |pair: &&Pair| {
+            choice.by_marker[pair.marker].zip(choice.by_file[pair.file]).is_some_and(
+                |(own, owner)| {
+                    let are_strangers = lives[own.score.life].pid != lives[owner.score.life].pid
+                        && leaders[own.marker] != leaders[owner.marker];
+                    are_strangers && own.rank == pair.rank && owner.rank == pair.rank
+                },
+            )
+        };
+        for pair in pairs.iter().filter(is_tied).collect::<Vec<_>>() {
+            choice.by_marker[pair.marker] = None;
+            choice.by_file[pair.file] = None;
+            let process = &lives[pair.score.life];
+            let path = shown(&paths[pair.file]);
+            let cause = format!(
+                "the dump of {process} cannot be told from another's, such as {path}, so neither is used"
+            );
+            let advice = "start recording before the processes start";
+            refusals[pair.marker] = Some(Warning::new(Code::DUMP_MISSING, &cause, advice));
+        }
+    }
+
     fn missing(&self, marker: &Marker) -> Warning {
         let paths: Vec<_> =
             self.finder.search_paths(&marker.path).iter().map(|path| shown(path)).collect();
@@ -131,30 +175,15 @@ impl<'run> Matcher<'run> {
         Warning::new(Code::DUMP_MISSING, &cause, "pass its folder with --jit-dir")
     }
 
-    /// Each distinct file, and for each marker the numbers of those that have its name.
-    fn list_candidates(&mut self, markers: &[&Marker]) -> (Vec<PathBuf>, Vec<Vec<usize>>) {
-        let mut paths = Vec::new();
-        let mut numbers = FxHashMap::default();
-        let mut number = |(id, path): (FileId, PathBuf)| {
-            *numbers.entry(id).or_insert_with(|| {
-                paths.push(path);
-                paths.len() - 1
-            })
-        };
-        let of_marker = |marker: &&Marker| {
-            self.finder.candidates(marker.life, &marker.path).into_iter().map(&mut number).collect()
-        };
-        let candidates = markers.iter().map(of_marker).collect();
-        self.tried.extend(numbers.keys());
-        (paths, candidates)
-    }
-
     /// The score is to the marker's process, or to the one that the dump names if the marker's process
     /// only wrote the dump for it, as `capture` does.
     fn rank(&self, dump: &Parsed, marker: &Marker) -> Result<(Rank, Score), Warning> {
         let recording = self.finder.recording;
         let pid = self.processes.lives[marker.life].pid;
-        let own = Score::of(dump, marker.life, recording).or_else(|reason| {
+        let own = Score::of(dump, marker.life, recording);
+        let own =
+            own.and_then(|own| if own.postdates(dump, marker) { Err(ELSEWHERE) } else { Ok(own) });
+        let own = own.or_else(|reason| {
             Score::by_start(dump, marker, recording)
                 .filter(|_| dump.file.pid == Some(pid))
                 .ok_or(reason)
@@ -162,16 +191,33 @@ impl<'run> Matcher<'run> {
         let other_pid = dump.file.pid.filter(|&other| other != pid);
         let other = other_pid
             .and_then(|pid| Score::best(dump, self.processes.lives_of(pid), recording).ok());
-        let better = other.filter(|other| other.inside > own.map_or(0, |own| own.inside));
+        let is_better = |other: &Score| {
+            dump.file.is_captured() || other.inside > own.map_or(0, |own| own.inside)
+        };
+        let better = other.filter(is_better);
         let score =
             better.map_or(own, Ok).map_err(|reason| self.stale(&dump.file, marker.life, reason))?;
         let began = score.clock.convert(dump.history.first_time);
         let rank = Rank {
             is_empty: dump.functions.is_empty(),
             grade: Reverse(score.grade()),
+            is_newer: score.is_newer,
             distance: marker.time.map_or(0, |marked| began.distance(marked)),
             has_other_pid: other_pid.is_some(),
         };
         Ok((rank, score))
     }
+}
+
+/// Markers from before the recording that show one inode at one address come from one `mmap`, and
+/// get one file. Gives each marker the first of its kind.
+fn leaders(markers: &[&Marker]) -> Vec<usize> {
+    let mut firsts = FxHashMap::default();
+    let leader = |(number, marker): (usize, &&Marker)| match marker.inode {
+        Some(inode) if marker.time.is_none() => {
+            *firsts.entry((inode, marker.address)).or_insert(number)
+        }
+        _ => number,
+    };
+    markers.iter().enumerate().map(leader).collect()
 }

@@ -1,20 +1,17 @@
-//! Proposes the dumps and maps that no marker leads to, by the PID in their names or headers.
+//! Proposes the dumps that no marker leads to, by the PID in their names or headers.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::by_marker::Unmet;
-use super::find;
-use super::find::name_of;
+use super::find::{name_of, number_in_name};
 use super::matcher::{FIRST_HOST_PID, Foreign, Matcher};
-use super::score::Score;
 use crate::format::sniff::{FileKind, sniff};
-use crate::format::{jitdump, oprofile, perf_map};
+use crate::format::{jitdump, oprofile};
 use crate::model::{LifeId, Pid};
-use crate::os;
 use crate::os::id_at;
-use crate::read::jit_file::{Format, JitFile, Parsed};
+use crate::read::jit_file::{Format, JitFile};
 use crate::read::recording::is_dump_name;
 use crate::util::shown;
 
@@ -26,12 +23,6 @@ type Fingerprints = FxHashSet<(Pid, Vec<u8>)>;
 fn fingerprints(pid: Pid, dump: &JitFile) -> [(Pid, Vec<u8>); 2] {
     [name_of(dump.path()), &dump.bytes[..dump.bytes.len().min(256)]]
         .map(|bytes| (pid, bytes.to_vec()))
-}
-
-/// The first number in a name such as `jit-PID.dump`.
-fn number_in_name(name: &[u8]) -> Option<Pid> {
-    let digits = name.split(|byte| !byte.is_ascii_digit()).find(|digits| !digits.is_empty())?;
-    str::from_utf8(digits).ok()?.parse().ok().map(Pid)
 }
 
 impl Matcher<'_> {
@@ -51,12 +42,16 @@ impl Matcher<'_> {
         let named = |(marker, _): &Unmet| (marker.life, number_in_name(name_of(&marker.path)));
         let marked: FxHashSet<_> = unmet.iter().map(named).collect();
         self.match_by_address(foreign, |life, pid| marked.contains(&(life, Some(pid))));
-        self.report_refusals(|life| processes.has_jit_memory(life));
 
         // A dump that was renamed stands in for the one that its process marked.
         let mut lacking: FxHashMap<LifeId, isize> = FxHashMap::default();
         processes.markers.iter().for_each(|marker| *lacking.entry(marker.life).or_default() += 1);
-        self.matches.iter().for_each(|found| *lacking.entry(found.score.life).or_default() -= 1);
+        for found in &self.matches {
+            let heirs = found.early_mappers.iter().filter(|&&life| life != found.score.life);
+            heirs
+                .chain([&found.score.life])
+                .for_each(|&life| *lacking.entry(life).or_default() -= 1);
+        }
         self.log.warnings.extend(
             unmet
                 .into_iter()
@@ -96,7 +91,7 @@ impl Matcher<'_> {
         let stated = jitdump::Header::parse(bytes).map(|header| Pid(header.pid));
         let named = number_in_name(name).filter(|_| is_oprofile || is_dump_name(name));
         let is_dump = matches!(sniff(bytes), FileKind::Jitdump | FileKind::Oprofile);
-        let foreign = |pid| is_dump.then(|| Foreign { path: path.clone(), format, pid });
+        let foreign = |pid| is_dump.then(|| Foreign { path: path.clone(), format, pid: Some(pid) });
         let recorded = |pid| Some((pid, *self.processes.lives_of(pid).last()?));
         let Some((pid, last)) = stated.into_iter().chain(named).find_map(recorded) else {
             return foreign(stated.or(named)?);
@@ -106,7 +101,7 @@ impl Matcher<'_> {
         }
         let may_be_contained = pid < FIRST_HOST_PID;
         let read = file.and_then(|file| self.finder.parse(file, format));
-        let Some((parsed, score)) = self.score_by_pid(read, last) else {
+        let Some((score, parsed)) = self.score_by_pid(&read, last).zip(read.ok()) else {
             return foreign(pid).filter(|_| may_be_contained);
         };
         let own = fingerprints(pid, &parsed.file);
@@ -120,80 +115,7 @@ impl Matcher<'_> {
             return foreign(pid);
         }
         known.extend(own);
-        self.accept(parsed, score, None);
+        self.accept(parsed, score);
         None
-    }
-
-    pub fn match_maps(&mut self) {
-        let processes = self.processes;
-        let pids_of = |found: &super::matcher::Match| {
-            Some((processes.lives[found.score.life].pid, found.parsed.file.pid?))
-        };
-        let inner_pids: FxHashMap<Pid, Pid> = self.matches.iter().filter_map(pids_of).collect();
-        let has_jit = |id: LifeId| {
-            processes
-                .lives_of(processes.lives[id].pid)
-                .iter()
-                .any(|&id| processes.has_jit_memory(id))
-        };
-        for (id, life) in processes.lives.iter_enumerated() {
-            if processes.lives_of(life.pid).last() == Some(&id) && !processes.is_injected(life.pid)
-            {
-                let is_running = has_jit(id) && life.exited.is_none();
-                let live_inner =
-                    || is_running.then(|| os::inner_pid(life.pid.0)).flatten().map(Pid);
-                self.match_map(
-                    id,
-                    inner_pids.get(&life.pid).copied().or_else(live_inner),
-                    has_jit(id),
-                );
-            }
-        }
-        let mut in_tmp = Vec::new();
-        if processes
-            .lives
-            .iter_enumerated()
-            .any(|(id, life)| life.memory.has_jit_memory && !self.matched.contains(&id))
-        {
-            let _ = find::list(Path::new("/tmp"), 0, &mut in_tmp, &mut self.log.notes);
-        }
-        let as_map = |path: &PathBuf| {
-            let pid = Pid(perf_map::pid_in_name(name_of(path))?);
-            Some(Foreign { path: path.clone(), format: Format::PerfMap, pid })
-        };
-        let contained = in_tmp.iter().filter_map(as_map).filter(|map| map.pid < FIRST_HOST_PID);
-        let mut foreign: Vec<_> =
-            self.finder.listed.iter().filter_map(as_map).chain(contained).collect();
-        foreign.retain(|map| map.pid < FIRST_HOST_PID || processes.lives_of(map.pid).is_empty());
-        foreign.retain(|map| id_at(&map.path).is_some_and(|file| self.tried.insert(file)));
-        self.match_by_address(foreign, |_, _| false);
-        self.report_refusals(has_jit);
-    }
-
-    /// Takes the best of the maps that have the life's PID, or the `inner` one of its container.
-    fn match_map(&mut self, life: LifeId, inner: Option<Pid>, has_jit: bool) {
-        let outer = self.processes.lives[life].pid;
-        let mut best: Option<(Parsed, Score)> = None;
-        for pid in [outer].into_iter().chain(inner.filter(|&inner| inner != outer)) {
-            let recorded = PathBuf::from(format!("/tmp/perf-{pid}.map"));
-            if has_jit {
-                self.note_search(life, &recorded);
-            }
-            let mut candidates = self.finder.candidates(life, &recorded);
-            candidates.retain(|(file, _)| !self.tried.contains(file));
-            for (_, path) in candidates {
-                // Many containers share an inner PID, so there the addresses must agree.
-                if let Some((parsed, score)) =
-                    self.score_by_pid(self.finder.read(&path, Format::PerfMap), life)
-                    && (pid == outer || score.inside > 0)
-                    && best.as_ref().is_none_or(|(_, best)| score.grade() > best.grade())
-                {
-                    best = Some((parsed, score));
-                }
-            }
-        }
-        if let Some((parsed, score)) = best {
-            self.accept(parsed, score, None);
-        }
     }
 }

@@ -2,15 +2,16 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{fs, io};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::api::{Code, Error, Options, Result, Warning};
 use crate::format::perf_map;
-use crate::model::{LifeId, Recorded};
+use crate::model::{LifeId, Pid, Recorded};
 use crate::os;
 use crate::os::{FileId, Mapped, id_at};
 use crate::read::jit_file::{Format, Parsed};
@@ -39,11 +40,11 @@ impl<'run> Finder<'run> {
     ) -> Result<Self> {
         let mut listed = Vec::new();
         for folder in &options.jit_dirs {
-            list(folder, DEEPEST_SUBFOLDER, &mut listed, notes)
+            list(folder, DEEPEST_SUBFOLDER, is_likely, &mut listed, notes)
                 .map_err(|error| Error::reading(folder, error))?;
         }
         // A folder that can be entered but not listed still gives the files that are asked for by name.
-        let _ = list(recording.input.folder(), 0, &mut listed, notes);
+        let _ = list(recording.input.folder(), 0, is_likely, &mut listed, notes);
         let mut by_name: FxHashMap<OsString, Vec<usize>> = FxHashMap::default();
         for (number, path) in listed.iter().enumerate() {
             let name = path.file_name().unwrap_or_default();
@@ -52,23 +53,45 @@ impl<'run> Finder<'run> {
         Ok(Self { recording, options, listed, by_name })
     }
 
-    /// The files that could be the one that `life` knew as `recorded`, in the order of preference.
-    pub fn candidates(&self, life: LifeId, recorded: &Path) -> Vec<(FileId, PathBuf)> {
+    /// The listed files that have the name of `recorded`, in the order of preference.
+    pub fn namesakes(&self, recorded: &Path) -> Vec<(FileId, PathBuf)> {
+        let numbers = self.by_name.get(recorded.file_name().unwrap_or_default());
+        existing(numbers.into_iter().flatten().map(|&number| self.listed[number].clone()))
+    }
+
+    /// The further files that could be the one that `life` knew as `recorded`.
+    pub fn at_known_paths(&self, life: LifeId, recorded: &Path) -> Vec<(FileId, PathBuf)> {
         let name = recorded.file_name().unwrap_or_default();
-        let listed =
-            self.by_name.get(name).into_iter().flatten().map(|&number| self.listed[number].clone());
         let life = &self.recording.processes.lives[life];
         let root = os::process_root(life.pid.0)
             .filter(|_| life.exited.is_none() && life.replaced.is_none());
         let inside = root.map(|root| root.join(recorded.strip_prefix("/").unwrap_or(recorded)));
-        let paths = listed
-            .chain([self.recording.input.folder().join(name), recorded.to_owned()])
-            .chain(inside);
-        let mut seen = rustc_hash::FxHashSet::default();
-        paths.filter_map(|path| Some((id_at(&path).filter(|id| seen.insert(*id))?, path))).collect()
+        existing(
+            [self.recording.input.folder().join(name), recorded.to_owned()]
+                .into_iter()
+                .chain(inside),
+        )
     }
 
-    /// Where `candidates` looks, for people.
+    /// The files in the `--jit-dir` folders that begin like a map, though not named like one.
+    pub fn renamed_maps(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for folder in &self.options.jit_dirs {
+            // The first listing has told of any trouble.
+            let is_other = |name: &[u8]| !is_likely(name) && !name.ends_with(b".so");
+            let _ = list(folder, DEEPEST_SUBFOLDER, is_other, &mut paths, &mut Vec::new());
+        }
+        paths.retain(|path| {
+            let mut head = [0; 256];
+            let len = os::open_regular(path).ok().and_then(|file| file.read_at(&mut head, 0).ok());
+            perf_map::lines(&head[..len.unwrap_or(0)])
+                .next()
+                .is_some_and(|line| line.entry.is_some())
+        });
+        paths
+    }
+
+    /// Where a file is looked for, for people.
     pub fn search_paths(&self, recorded: &Path) -> Vec<PathBuf> {
         let jit_dirs = self.options.jit_dirs.iter().map(PathBuf::as_path);
         let folders = jit_dirs.chain([self.recording.input.folder()]);
@@ -116,10 +139,27 @@ fn unreadable(error: Error) -> Warning {
     error.into_warning(Code::SOURCE_UNREADABLE)
 }
 
-/// Adds the dumps and maps in `folder` and then those below it. Links to folders are not followed.
+fn existing(paths: impl Iterator<Item = PathBuf>) -> Vec<(FileId, PathBuf)> {
+    let mut seen = FxHashSet::default();
+    paths.filter_map(|path| Some((id_at(&path).filter(|id| seen.insert(*id))?, path))).collect()
+}
+
+/// Whether runtimes give a dump or map such a name.
+pub fn is_likely(name: &[u8]) -> bool {
+    name.ends_with(b".dump") || perf_map::pid_in_name(name).is_some()
+}
+
+/// The first number in a name such as `jit-PID.dump`.
+pub fn number_in_name(name: &[u8]) -> Option<Pid> {
+    let digits = name.split(|byte| !byte.is_ascii_digit()).find(|digits| !digits.is_empty())?;
+    str::from_utf8(digits).ok()?.parse().ok().map(Pid)
+}
+
+/// Adds the wanted files in `folder` and then those below it. Links to folders are not followed.
 pub fn list(
     folder: &Path,
     depth: usize,
+    is_wanted: fn(&[u8]) -> bool,
     found: &mut Vec<PathBuf>,
     notes: &mut Vec<String>,
 ) -> io::Result<()> {
@@ -130,9 +170,7 @@ pub fn list(
         let name = entry.file_name();
         if depth > 0 && entry.file_type()?.is_dir() {
             subfolders.push(entry.path());
-        } else if name.as_bytes().ends_with(b".dump")
-            || perf_map::pid_in_name(name.as_bytes()).is_some()
-        {
+        } else if is_wanted(name.as_bytes()) {
             files.push(entry.path());
         }
     }
@@ -140,7 +178,7 @@ pub fn list(
     subfolders.sort();
     found.append(&mut files);
     for subfolder in subfolders {
-        if let Err(error) = list(&subfolder, depth - 1, found, notes) {
+        if let Err(error) = list(&subfolder, depth - 1, is_wanted, found, notes) {
             notes.push(format!("{}: not searched: {error}", shown(&subfolder)));
         }
     }

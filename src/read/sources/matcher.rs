@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
-use super::find::Finder;
+use super::find::{Finder, name_of, number_in_name};
 use super::score::Score;
+use super::shortlist::Shortlist;
 use crate::api::{Code, Result, Warning};
 use crate::model::{LifeId, Pid, Time};
 use crate::os::FileId;
@@ -21,6 +23,8 @@ pub struct Match {
     pub parsed: Parsed,
     pub score: Score,
     pub marked_at: Option<Time>,
+    /// The lives that had it mapped when the recording began.
+    pub early_mappers: Vec<LifeId>,
 }
 
 /// What the search has to tell.
@@ -36,14 +40,13 @@ pub struct Log {
 pub struct Foreign {
     pub path: PathBuf,
     pub format: Format,
-    pub pid: Pid,
+    pub pid: Option<Pid>,
 }
 
 pub struct Matcher<'run> {
     pub finder: &'run Finder<'run>,
     pub processes: &'run Processes,
     pub matches: Vec<Match>,
-    pub early_parents: FxHashMap<LifeId, LifeId>,
     pub log: Log,
     /// The lives that have a source.
     pub matched: FxHashSet<LifeId>,
@@ -59,7 +62,6 @@ impl<'run> Matcher<'run> {
             finder,
             processes: &finder.recording.processes,
             matches: Vec::new(),
-            early_parents: FxHashMap::default(),
             log,
             matched: FxHashSet::default(),
             tried: FxHashSet::default(),
@@ -67,10 +69,25 @@ impl<'run> Matcher<'run> {
         }
     }
 
-    pub fn accept(&mut self, parsed: Parsed, score: Score, marked_at: Option<Time>) {
+    /// Takes a file that no marker leads to.
+    pub fn accept(&mut self, parsed: Parsed, score: Score) {
+        self.add(Match { parsed, score, marked_at: None, early_mappers: Vec::new() });
+    }
+
+    pub fn add(&mut self, found: Match) {
+        let Match { parsed, score, .. } = &found;
+        if score.is_newer {
+            let process = &self.processes.lives[score.life];
+            let cause =
+                format!("was written after {process} had ended, so it is a copy or a later run's");
+            let advice = "move it away if it is a later run's, and copy such files with `cp -p`";
+            let warning = Warning::about(Code::SOURCE_GUESSED, parsed.file.path(), &cause, advice);
+            self.log.warnings.push((score.life, warning));
+        }
         self.matched.insert(score.life);
+        self.matched.extend(&found.early_mappers);
         self.tried.insert(parsed.file.bytes.id());
-        self.matches.push(Match { parsed, score, marked_at });
+        self.matches.push(found);
     }
 
     pub fn note_search(&mut self, life: LifeId, recorded: &Path) {
@@ -80,18 +97,20 @@ impl<'run> Matcher<'run> {
     }
 
     /// Scores a file that bears the PID of `last`, that PID's latest life.
-    pub fn score_by_pid(
-        &mut self,
-        read: Result<Parsed, Warning>,
-        last: LifeId,
-    ) -> Option<(Parsed, Score)> {
+    pub fn score_by_pid(&mut self, read: &Result<Parsed, Warning>, last: LifeId) -> Option<Score> {
         let lives = self.processes.lives_of(self.processes.lives[last].pid);
-        let scored =
-            read.and_then(|parsed| match Score::best(&parsed, lives, self.finder.recording) {
-                Ok(score) => Ok((parsed, score)),
-                Err(reason) => Err(self.stale(&parsed.file, last, reason)),
-            });
+        let scored = read.as_ref().map_err(Warning::clone).and_then(|parsed| {
+            Score::best(parsed, lives, self.finder.recording)
+                .map_err(|reason| self.stale(&parsed.file, last, reason))
+        });
         scored.map_err(|refusal| self.refusals.push((last, refusal))).ok()
+    }
+
+    /// The lives with JIT memory of their own, and no source so far.
+    pub fn unmatched(&self) -> Vec<LifeId> {
+        let has_jit = |life: &Life| life.memory.has_jit_memory && !life.is_injected;
+        let lives = self.processes.lives.indices().filter(|&id| has_jit(&self.processes.lives[id]));
+        lives.filter(|id| !self.matched.contains(id)).collect()
     }
 
     /// Gives each file to the one process without a source whose JIT memory holds most of it. That
@@ -101,15 +120,28 @@ impl<'run> Matcher<'run> {
         files: Vec<Foreign>,
         is_marked: impl Fn(LifeId, Pid) -> bool,
     ) {
-        let has_jit = |life: &Life| life.memory.has_jit_memory && !life.is_injected;
-        let lives = self.processes.lives.indices().filter(|&id| has_jit(&self.processes.lives[id]));
-        let mut unmatched: Vec<LifeId> = lives.filter(|id| !self.matched.contains(id)).collect();
-        for Foreign { path, format, pid } in files {
-            let parsed =
-                (!unmatched.is_empty()).then(|| self.finder.read(&path, format).ok()).flatten();
+        let unmatched = self.unmatched();
+        let read = |file: &Foreign| {
+            (!unmatched.is_empty()).then(|| self.finder.read(&file.path, file.format).ok())?
+        };
+        let parsed: Vec<Option<Parsed>> = files.par_iter().map(read).collect();
+        let shortlist = Shortlist::new(
+            parsed.iter().enumerate().filter_map(|(number, file)| Some((number, file.as_ref()?))),
+        );
+        let mut suitors = vec![Vec::new(); files.len()];
+        for &life in unmatched.iter().filter(|_| !files.is_empty()) {
+            shortlist
+                .in_memory_of(self.processes, life)
+                .into_iter()
+                .for_each(|file| suitors[file].push(life));
+        }
+        for ((Foreign { path, pid, .. }, parsed), mut lives) in
+            files.into_iter().zip(parsed).zip(suitors)
+        {
+            lives.retain(|life| !self.matched.contains(life));
             let score = parsed
                 .as_ref()
-                .and_then(|parsed| Score::by_address(parsed, &unmatched, self.finder.recording));
+                .and_then(|parsed| Score::by_address(parsed, &lives, self.finder.recording));
             let Some((parsed, score)) = parsed.zip(score) else {
                 self.log
                     .notes
@@ -117,8 +149,11 @@ impl<'run> Matcher<'run> {
                 continue;
             };
             let process = &self.processes.lives[score.life];
-            let cause = format!("names PID {pid}, and was matched to {process} by its addresses");
-            if is_marked(score.life, pid) || pid < FIRST_HOST_PID {
+            let named = pid.map_or_else(|| "no PID".to_owned(), |pid| format!("PID {pid}"));
+            let cause = format!("names {named}, and was matched to {process} by its addresses");
+            let is_explained = |pid| is_marked(score.life, pid) || pid < FIRST_HOST_PID;
+            if pid.is_some_and(is_explained) || number_in_name(name_of(&path)) == Some(process.pid)
+            {
                 self.log.notes.push(format!("{}: {cause}", shown(&path)));
             } else {
                 let advice = "move it away if another process wrote it";
@@ -127,8 +162,7 @@ impl<'run> Matcher<'run> {
                     Warning::about(Code::SOURCE_GUESSED, &path, &cause, advice),
                 ));
             }
-            unmatched.retain(|&life| life != score.life);
-            self.accept(parsed, score, None);
+            self.accept(parsed, score);
         }
     }
 

@@ -1,19 +1,30 @@
 //! Finds the dumps and maps of a recording's processes, and relates their times to its clock.
 
+mod age;
 mod by_marker;
 mod by_pid;
+mod candidates;
 mod estimate;
 mod find;
+mod founder;
+mod heirs;
+mod maps;
 mod matcher;
+mod overbuilt;
 mod score;
+mod shortlist;
 mod source;
+mod writers;
 
+pub use heirs::{Claim, Heir};
 use index_vec::IndexVec;
 pub use matcher::Log;
+use matcher::Match;
 pub use source::{Source, Sources};
+pub use writers::{Writer, Writers};
 
 use crate::api::{Error, ErrorKind, Options, Result};
-use crate::model::SourceId;
+use crate::model::{FunctionId, SourceId};
 use crate::read::jit_file::JitFile;
 use crate::read::recording::Recording;
 use crate::util::limits;
@@ -33,26 +44,43 @@ pub fn discover(recording: &Recording, options: &Options) -> Result<Discovery> {
     matcher.match_dumps(unmet);
     matcher.match_maps();
 
+    let mut matches = matcher.matches;
+    let latest_pids = founder::LatestPids::new(&matches);
+    let forks = writers::Forks::new(processes);
+    let mut libraries = overbuilt::Libraries::new(processes);
     let mut sources = IndexVec::new();
-    let mut files = IndexVec::new();
-    let mut functions = IndexVec::new();
-    for matcher::Match { mut parsed, score, marked_at } in matcher.matches {
-        if functions.len() + parsed.functions.len() > limits::FUNCTIONS {
+    let mut foundings = Vec::new();
+    let mut count = 0;
+    for found in &mut matches {
+        let first = FunctionId::new(count);
+        count += found.parsed.functions.len();
+        if count > limits::FUNCTIONS {
             let cause = format!("takes the run past its limit of {} functions", limits::FUNCTIONS);
-            let path = parsed.file.path();
+            let path = found.parsed.file.path();
             return Err(Error::new(ErrorKind::OverLimit, path, &cause, "record fewer processes"));
         }
-        let pid = processes.lives[score.life].pid;
-        sources.push(Source {
-            pid,
-            life: score.life,
-            clock: score.clock,
-            runtime: parsed.runtime(&processes.binaries(score.life)),
-            functions: functions.next_idx()..functions.next_idx() + parsed.functions.len(),
-            history: parsed.history,
-            marked_at,
-            states_recorded_pids: parsed.file.pid == Some(pid),
-        });
+        let (writers, founding) = Writers::find(found, &latest_pids, &forks, processes);
+        let life = founding.founder.unwrap_or(found.score.life);
+        let source = Source {
+            pid: processes.lives[life].pid,
+            life,
+            has_founder: founding.founder.is_some(),
+            writers,
+            clock: found.score.clock,
+            runtime: found.parsed.runtime(&processes.binaries(life)),
+            functions: first..FunctionId::new(count),
+            history: std::mem::take(&mut found.parsed.history),
+            marked_at: found.marked_at,
+        };
+        libraries.check(&source, &found.parsed);
+        sources.push(source);
+        foundings.push(founding);
+    }
+    let heirs = heirs::find(&sources, &matches, &foundings, processes);
+
+    let mut files = IndexVec::new();
+    let mut functions = IndexVec::new();
+    for Match { mut parsed, .. } in matches {
         files.push(parsed.file);
         if functions.is_empty() {
             functions.raw = parsed.functions;
@@ -62,6 +90,10 @@ pub fn discover(recording: &Recording, options: &Options) -> Result<Discovery> {
     }
     functions.shrink_to_fit();
     estimate::refine_clocks(recording, &mut sources, &functions)?;
-    let sources = Sources::new(processes, sources, functions, matcher.early_parents);
+    let sources = Sources {
+        heirs,
+        overbuilt: libraries.overbuilt,
+        ..Sources::new(processes, sources, functions)
+    };
     Ok(Discovery { sources, files, log: matcher.log })
 }

@@ -1,12 +1,16 @@
 //! Judges whether a dump or map was written by a given process.
 
+use super::age::Age;
 use crate::api::Result;
-use crate::model::{Function, LifeId, Moment, TimeUnit};
-use crate::os::Mapped;
+use crate::model::{Function, LifeId, Moment, Time, TimeUnit};
 use crate::read::clock::Clock;
 use crate::read::jit_file::{Parsed, sample_of};
 use crate::read::recording::{Marker, MemoryKind, Recording};
 use crate::util::limits;
+
+/// How long a runtime may take between mapping its dump and writing the header.
+const INSTANT: u64 = 10_000_000;
+pub const ELSEWHERE: &str = "none of its functions lies in the process's JIT memory";
 
 #[derive(Clone, Copy)]
 pub struct Score {
@@ -14,7 +18,9 @@ pub struct Score {
     pub clock: Clock,
     /// Of a sample of the functions that lie in no file, those in the process's JIT memory.
     pub inside: u32,
-    outside: u32,
+    pub outside: u32,
+    /// Whether only the file's date says when it was written, and that is after the process ended.
+    pub is_newer: bool,
 }
 
 impl Score {
@@ -25,12 +31,19 @@ impl Score {
         let is_timeless = parsed.history.unit == TimeUnit::None;
         let clock = Clock::choose(&parsed.history, life, recording)
             .ok_or("its times lie outside the life of the process")?;
-        let began = recording.birth_second(life);
-        let predates = |file: &Mapped| began.is_some_and(|began| file.modified() < began - 2);
-        // If the recording too seems older than its process, an archive has reset the files' times.
-        if is_timeless && predates(&parsed.file.bytes) && !predates(&recording.input.main) {
-            return Err("it was last written before the process began");
+        let age = if clock.is_exact() {
+            Age::Plausible
+        } else {
+            Age::of(&parsed.file.bytes, id, recording)
+        };
+        match age {
+            Age::Older => return Err("it was last written before the process began"),
+            Age::Rewritten => return Err("it was written again after the process had ended"),
+            Age::Plausible | Age::Newer => {}
         }
+        // Clocks that count from boot stay close, so times that fit as they stand vouch for a copy.
+        let is_newer = age == Age::Newer
+            && (is_timeless || !Clock::SAME.is_within(&parsed.history, life, processes));
 
         let is_in_time = |function: &Function| {
             !clock.is_exact() || clock.convert(function.time) <= processes.last_time
@@ -44,32 +57,54 @@ impl Score {
         // Every container's dump may be tried on every process, so only a sample is looked at.
         let all = &parsed.functions[..parsed.functions.partition_point(is_in_time)];
 
-        let mut score = Self { life: id, clock, inside: 0, outside: 0 };
+        let mut score = Self { life: id, clock, inside: 0, outside: 0, is_newer };
+        let mut has_builtins = false;
         for function in sample_of(all) {
             match kind_at(function) {
                 MemoryKind::JitMemory => score.inside += 1,
                 MemoryKind::Unknown => score.outside += 1,
-                MemoryKind::File => {}
+                MemoryKind::File => has_builtins = true,
             }
         }
         let has_evidence =
             processes.has_jit_memory(id) || is_timeless && !life.memory.mappings().is_empty();
-        if score.inside == 0 && score.outside > 0 && has_evidence && !recording.has_lost_records {
-            return Err("none of its functions lies in the process's JIT memory");
+        if score.inside > 0 || score.outside == 0 || !has_evidence || recording.has_lost_records {
+            return Ok(score);
         }
-        Ok(score)
+        let seen = recording.whereabouts(id);
+        let was_moved =
+            seen.is_some_and(|seen| all.iter().any(|function| seen.ran_unmapped(function.range())));
+        // V8 lists its builtins, and bytecode in memory that is not executable, before it compiles.
+        let compiled_nothing = has_builtins && !seen.is_some_and(|seen| seen.ran_in_jit_memory);
+        if was_moved || compiled_nothing { Ok(score) } else { Err(ELSEWHERE) }
     }
 
-    /// No other run began its dump in the instant in which this one mapped it. That outweighs the
+    /// No other run began its dump between this process's start and its marker. That outweighs the
     /// addresses, since a recording does not show memory that was moved with `mremap`.
     pub fn by_start(dump: &Parsed, marker: &Marker, recording: &Recording) -> Option<Self> {
-        const INSTANT: u64 = 10_000_000;
-        let clock =
-            Clock::choose(&dump.history, &recording.processes.lives[marker.life], recording)?;
-        let is_simultaneous =
-            clock.convert(dump.history.first_time).distance(marker.time?) < INSTANT;
-        let score = Self { life: marker.life, clock, inside: 0, outside: 0 };
-        (clock.is_exact() && is_simultaneous).then_some(score)
+        let processes = &recording.processes;
+        let life = &processes.lives[marker.life];
+        let clock = Clock::choose(&dump.history, life, recording).filter(Clock::is_exact)?;
+        let marked = marker.time?;
+        let is_own = match dump.history.opened.map(|opened| clock.convert(opened)) {
+            Some(opened) => {
+                let earliest =
+                    life.born.map_or(Time(marked.0.saturating_sub(INSTANT)), |born| born.time);
+                (earliest..marked.plus(INSTANT)).contains(&opened)
+            }
+            None => life.born.is_some() && clock.is_within(&dump.history, life, processes),
+        };
+        is_own.then_some(Self { life: marker.life, clock, inside: 0, outside: 0, is_newer: false })
+    }
+
+    /// Whether no mapping vouches for a dump that was begun after its marker was mapped.
+    pub fn postdates(&self, dump: &Parsed, marker: &Marker) -> bool {
+        let is_later =
+            |(opened, marked): (_, Time)| self.clock.convert(opened) > marked.plus(INSTANT);
+        self.inside == 0
+            && self.outside > 0
+            && self.clock.is_exact()
+            && dump.history.opened.zip(marker.time).is_some_and(is_later)
     }
 
     /// The best of one PID's lives for a source. Of equals, it is the latest with its own JIT memory.
@@ -104,7 +139,15 @@ impl Score {
         let most = scores.iter().map(|score| score.inside).max()?;
         let mut best = scores.iter().filter(|score| score.inside == most);
         let first = best.next()?;
-        let family = |score: &Self| recording.processes.lives[score.life].family;
-        best.all(|other| family(other) == family(first)).then_some(*first)
+        let life = |score: &Self| &recording.processes.lives[score.life];
+        let start = sample_of(&parsed.functions).next()?.start;
+        let shared = |score: &Self| {
+            recording.processes.mapping_at(score.life, start, Moment::end_of(Time::END))?.shared
+        };
+        let is_kin = |other: &Self| {
+            life(other).family == life(first).family
+                || shared(first).is_some() && shared(other) == shared(first)
+        };
+        best.all(is_kin).then_some(*first)
     }
 }

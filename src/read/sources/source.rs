@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use index_vec::IndexVec;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::{Heir, Writer, Writers};
 use crate::model::{
     Function, FunctionId, History, LifeId, Moment, Pid, SourceId, SourceTime, Time, TimeUnit,
 };
@@ -17,21 +18,23 @@ pub struct Source {
     /// As the recording numbers it.
     pub pid: Pid,
     pub life: LifeId,
+    /// Whether that life began it, rather than inherited it.
+    pub has_founder: bool,
+    pub writers: Writers,
     pub clock: Clock,
     pub runtime: &'static Runtime,
     pub functions: Range<FunctionId>,
     pub history: History,
     /// When its marker was mapped, if that was during the recording.
     pub marked_at: Option<Time>,
-    /// Whether the PIDs in its records are those of the recording's namespace.
-    pub states_recorded_pids: bool,
 }
 
 pub struct Sources {
     pub sources: IndexVec<SourceId, Source>,
     pub functions: IndexVec<FunctionId, Function>,
-    /// From a process that forked before the recording began to the one whose dump it still maps.
-    pub early_parents: FxHashMap<LifeId, LifeId>,
+    pub heirs: Vec<Heir>,
+    /// Those that were freed before the recording began, and had a library mapped over them.
+    pub overbuilt: FxHashSet<FunctionId>,
     /// False for a map entry that a dump or a binary covers, and for a load from before its process.
     pub is_used: IndexVec<FunctionId, bool>,
 }
@@ -41,7 +44,6 @@ impl Sources {
         processes: &Processes,
         sources: IndexVec<SourceId, Source>,
         functions: IndexVec<FunctionId, Function>,
-        early_parents: FxHashMap<LifeId, LifeId>,
     ) -> Self {
         let mut dumps_of: FxHashMap<LifeId, Vec<&Source>> = FxHashMap::default();
         for dump in sources.iter().filter(|source| !source.is_fallback()) {
@@ -51,9 +53,9 @@ impl Sources {
         for source in &sources {
             let own = functions[source.functions.clone()].iter();
             if !source.is_fallback() {
-                is_used.extend(
-                    own.map(|load| source.locate(processes, load.pid, load.time).is_some()),
-                );
+                is_used.extend(own.map(|load| {
+                    source.locate(processes, source.writer(load), load.time).is_some()
+                }));
                 continue;
             }
             let dumps = dumps_of.get(&source.life).into_iter().flatten();
@@ -65,12 +67,12 @@ impl Sources {
                     && processes.kind_at(source.life, entry.start) != MemoryKind::File
             }));
         }
-        Self { sources, functions, early_parents, is_used }
+        Self { sources, functions, heirs: Vec::new(), overbuilt: FxHashSet::default(), is_used }
     }
 
     /// The lives that run code of a dump that another process began before the recording.
     pub fn heirs(&self) -> impl Iterator<Item = LifeId> {
-        self.early_parents.keys().copied()
+        self.heirs.iter().map(|heir| heir.life)
     }
 
     pub fn source_id(&self, id: FunctionId) -> SourceId {
@@ -104,26 +106,32 @@ impl Source {
         lives.filter(move |&id| id == self.life || id > self.life && is_written_in(id))
     }
 
-    /// The life that a record belongs to, and its time on the recording's clock.
-    /// `None` if it is from before any process with that PID.
+    #[inline]
+    pub fn writer(&self, function: &Function) -> Writer {
+        self.writers.of(function).unwrap_or(Writer::Recorded(self.life))
+    }
+
+    /// The life whose memory shows where a function lay: its writer, or else one with the same dump.
+    pub fn witness(&self, function: &Function) -> LifeId {
+        if let Writer::Recorded(life) = self.writer(function) { life } else { self.life }
+    }
+
+    /// The life that a record belongs to, and its time on the recording's clock. The source's own
+    /// life stands in for a writer that is not recorded. `None` if it is from before its process.
     pub fn locate(
         &self,
         processes: &Processes,
-        stated_pid: Option<Pid>,
+        writer: Writer,
         time: SourceTime,
     ) -> Option<(LifeId, Time)> {
         let mut time = self.clock.convert(time).clamp(Time(1), Time(u64::MAX - 2));
-        let mut id = self.life;
+        let Writer::Recorded(mut id) = writer else { return Some((self.life, time)) };
         match self.clock.precision {
             // A time that is rounded down to a second can lie before its process began.
             _ if self.history.unit == TimeUnit::Second => {}
             Precision::Exact => {
-                let life_of = |pid| processes.life_at(pid, Moment::end_of(time));
-                // A forked child can go on writing to its parent's dump, under its own PID.
-                let child = stated_pid.filter(|&pid| pid != self.pid && self.states_recorded_pids);
-                let is_related =
-                    |child: &LifeId| processes.lives[*child].family == processes.lives[id].family;
-                id = child.and_then(life_of).filter(is_related).or_else(|| life_of(self.pid))?;
+                let then = processes.life_at(processes.lives[id].pid, Moment::end_of(time));
+                id = then.or((id != self.life).then_some(id))?;
             }
             Precision::Estimated => time = time.max(self.marked_at.unwrap_or(time)),
             Precision::Untimed => {}

@@ -35,7 +35,7 @@ pub fn count_by_function(
     if functions.is_empty() {
         return Ok(all);
     }
-    let regions = Regions::new(&functions.raw);
+    let regions = Regions::new(&functions.raw, &recording.processes);
     let tick =
         |moment: Moment| if recording.events.have_times { moment.time.0 } else { moment.sequence };
     let visit = |(counts, cache): &mut (ByFunction, Cache),

@@ -3,8 +3,10 @@
 
 mod cache;
 mod functions;
+mod mapped;
 mod patch;
 mod regions;
+mod sweeps;
 mod visits;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,6 +19,7 @@ use self::cache::{Cache, Cached};
 pub use self::functions::count_by_function;
 pub use self::patch::{Filling, Patch};
 use self::regions::Regions;
+use self::sweeps::Sweeps;
 pub use self::visits::Visit;
 use self::visits::Visits;
 use crate::api::Result;
@@ -71,7 +74,8 @@ impl Usage {
             timeline,
             have_times: recording.events.have_times,
             have_stacks: recording.events.have_stack_copies(),
-            regions: Regions::new(&sources.functions.raw),
+            regions: Regions::new(&sources.functions.raw, &recording.processes),
+            sweeps: Sweeps::new(recording, timeline),
             seen: sources.functions.iter().map(|_| AtomicBool::new(false)).collect(),
             lines: LineCoverage::new(symbols),
         };
@@ -93,29 +97,28 @@ impl Usage {
             }
         }
         let is_restored = !recording.has_aux_trace || pass.restore_everything(&mut all);
+        let seen = (!recording.has_aux_trace).then_some(pass.seen);
+        let placements = match &seen {
+            Some(seen) => mapped::choose(timeline, |id| seen[id].load(Relaxed)),
+            None => mapped::all(timeline),
+        };
         let mut patches: Vec<Patch> = all.patches.into_values().collect();
+        patches.extend(pass.sweeps.blanks(timeline.processes, &placements, &patches));
+        patches.extend(timeline.processes.moved_text.iter().map(Patch::restoring));
         patches.sort_unstable_by_key(|patch| {
             (patch.before.sequence, patch.before.time, patch.life, patch.range.start)
         });
-        let seen = (!recording.has_aux_trace).then_some(pass.seen);
-        let placements = timeline.placements.raw.clone();
-        Ok(Self {
-            placements,
-            patches,
-            counts: all.counts,
-            visits: all.visits.into_sorted(),
-            is_restored,
-            seen,
-        })
+        let visits = all.visits.into_sorted();
+        Ok(Self { placements, patches, counts: all.counts, visits, is_restored, seen })
     }
 }
 
 struct Pass<'run> {
     timeline: &'run Timeline<'run>,
-
     have_times: bool,
     have_stacks: bool,
     regions: Regions,
+    sweeps: Sweeps,
     seen: IndexVec<FunctionId, AtomicBool>,
     lines: LineCoverage<'run>,
 }
@@ -139,19 +142,20 @@ impl Pass<'_> {
         let now = self.tick(seen.moment);
         let mut find = |batch: &mut Batch, address: u64, block_bits: u32| {
             let block = address >> block_bits;
-            let attribution = cache
+            let (attribution, own_address) = cache
                 .find(seen.life, block, address, now)
+                .map(|attribution| (attribution, address))
                 .unwrap_or_else(|| self.remember(batch, cache, block, address, &seen));
             if self.have_stacks
                 && let Some(function) = attribution.function()
             {
                 batch.visits.note(function, seen.life, seen.moment);
             }
-            attribution
+            (attribution, own_address)
         };
         if let Some(ip) = seen.user_ip {
             let bits = if self.regions.may_hold(ip) { JIT_BLOCK_BITS } else { OTHER_BLOCK_BITS };
-            let attribution = find(batch, ip, bits);
+            let (attribution, ip) = find(batch, ip, bits);
             self.count(&mut batch.counts, seen.life, ip, attribution);
         }
         if !self.seen.is_empty() {
@@ -167,6 +171,7 @@ impl Pass<'_> {
         if self.have_times { moment.time.0 } else { moment.sequence }
     }
 
+    /// Gives the address as the function itself has it, too.
     #[inline(never)]
     fn remember(
         &self,
@@ -175,19 +180,22 @@ impl Pass<'_> {
         block: u64,
         address: u64,
         seen: &SampleContext,
-    ) -> Attribution {
-        let Resolution { attribution, needs_patch, cell, during } =
+    ) -> (Attribution, u64) {
+        let Resolution { attribution, shift, needs_patch, cell, during } =
             self.settle(batch, address, *seen);
         // An earlier sample, later in the file, must still move the patch forward.
         let after = self.tick(if needs_patch { seen.moment } else { during.start });
         let before = self.tick(during.end);
-        cache.insert(block, Cached { life: seen.life, cell, after, before, attribution });
-        attribution
+        if shift == 0 {
+            cache.insert(block, Cached { life: seen.life, cell, after, before, attribution });
+        }
+        (attribution, address.wrapping_add(shift))
     }
 
     fn settle(&self, batch: &mut Batch, address: u64, seen: SampleContext) -> Resolution {
         let SampleContext { life, tid, moment, .. } = seen;
-        let found = self.timeline.resolve(life, address, moment);
+        let mut found = self.timeline.resolve(life, address, moment);
+        self.sweeps.apply(self.timeline.processes, life, moment, &mut found);
         let function = found.attribution.function();
         if let Some(id) = function
             && !self.seen[id].load(Relaxed)
@@ -195,13 +203,9 @@ impl Pass<'_> {
             self.seen[id].store(true, Relaxed);
         }
         if found.needs_patch {
-            let patch = Patch {
-                before: moment,
-                life,
-                tid,
-                range: found.cell.clone(),
-                filling: Filling::of(function),
-            };
+            let filling = function
+                .map_or(Filling::Blank, |function| Filling::Code { function, shift: found.shift });
+            let patch = Patch { before: moment, life, tid, range: found.cell.clone(), filling };
             batch.add_patch((life, found.cell.start, found.during.start), patch);
         }
         found

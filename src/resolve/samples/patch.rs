@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::model::{FunctionId, LifeId, MappedFileId, Moment, Pid};
+use crate::read::recording::MovedText;
 
 pub struct Patch {
     /// The first record that needs it.
@@ -12,6 +13,20 @@ pub struct Patch {
     pub tid: Pid,
     pub range: Range<u64>,
     pub filling: Filling,
+}
+
+impl Patch {
+    pub(super) fn restoring(text: &MovedText) -> Self {
+        let MovedText { life, pid, moment, file, offset, .. } = *text;
+        let before = Moment { sequence: moment.sequence + 1, ..moment };
+        Self {
+            before,
+            life,
+            tid: pid,
+            range: text.range.clone(),
+            filling: Filling::Text { file, offset },
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,12 @@
 //! A quick test that rules out most addresses that are far from any function.
 
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
 use super::cache::spread;
 use crate::model::Function;
+use crate::read::recording::Processes;
 
 pub struct Regions(Vec<u64>);
 
@@ -9,17 +14,33 @@ impl Regions {
     const SHIFT: u32 = 20;
     const BITS: u32 = 16;
 
-    pub fn new(functions: &[Function]) -> Self {
-        let (mut words, mut last) = (vec![0; 1 << (Self::BITS - 6)], u64::MAX..=u64::MAX);
+    pub fn new(functions: &[Function], processes: &Processes) -> Self {
+        let mut regions = Self(vec![0; 1 << (Self::BITS - 6)]);
+        let numbers =
+            |range: Range<u64>| range.start >> Self::SHIFT..(range.end >> Self::SHIFT) + 1;
+        let mut last = 0..0;
         for function in functions {
-            let regions = function.start >> Self::SHIFT..=function.range().end >> Self::SHIFT;
-            if std::mem::replace(&mut last, regions.clone()) != regions {
-                regions
-                    .map(|region| spread(region, Self::BITS))
-                    .for_each(|bit| words[bit / 64] |= 1 << (bit % 64));
+            let own = numbers(function.range());
+            if own != last {
+                own.clone().for_each(|number| regions.add(number));
+                last = own;
             }
         }
-        Self(words)
+        // Shared memory can show a function at another address than its own.
+        let mappings = processes.lives.iter().flat_map(|life| life.memory.mappings());
+        let shared = mappings.filter(|mapping| mapping.is_executable && mapping.shared.is_some());
+        let areas: FxHashSet<_> = shared.map(|mapping| numbers(mapping.range.clone())).collect();
+        let mut all = areas.into_iter().flatten();
+        all.by_ref().take(1 << 20).for_each(|number| regions.add(number));
+        if all.next().is_some() {
+            regions.0.fill(u64::MAX);
+        }
+        regions
+    }
+
+    fn add(&mut self, number: u64) {
+        let bit = spread(number, Self::BITS);
+        self.0[bit / 64] |= 1 << (bit % 64);
     }
 
     #[inline]

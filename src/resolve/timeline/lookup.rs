@@ -3,51 +3,12 @@
 use std::ops::Range;
 
 use super::placements::Content;
-use super::{LifeIndex, Timeline};
-use crate::model::{FunctionId, LifeId, MappedFileId, Moment, PlacementId, Time};
+use super::shared::{Entry, Spot};
+use super::{Attribution, Doubt, Layer, LifeIndex, Resolution, Timeline};
+use crate::model::{FunctionId, LifeId, Moment, PlacementId, Time, TimeUnit};
 use crate::read::clock::Precision;
 use crate::read::recording::{Backing, Mapping, MemoryKind};
-use crate::util::{EVERYWHERE, Layers, Top, intersection, limits};
-
-/// Why the holder of an address that several functions held is not certain.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Doubt {
-    /// The time is estimated. The name is given.
-    EstimatedClock,
-    /// Map entries overlap. The later one's name is given.
-    MapOverlap,
-    /// The times are whole seconds. No name is given.
-    CoarseTime,
-    /// There are no times. No name is given.
-    NoTimes,
-}
-
-#[derive(Clone, Copy)]
-pub enum Attribution {
-    Named(FunctionId, Option<Doubt>),
-    /// It may be this function, or another.
-    Ambiguous(FunctionId, Doubt),
-    /// JIT memory that no source describes.
-    Unreported,
-    /// A file that an earlier injection mapped.
-    Injected(MappedFileId),
-    NotJit,
-}
-
-impl Attribution {
-    pub fn function(self) -> Option<FunctionId> {
-        if let Self::Named(function, _) = self { Some(function) } else { None }
-    }
-}
-
-pub struct Resolution {
-    pub attribution: Attribution,
-    /// Whether perf needs a mapping here besides the placements to show the attribution.
-    pub needs_patch: bool,
-    /// The addresses and the moments for which all this is the same.
-    pub cell: Range<u64>,
-    pub during: Range<Moment>,
-}
+use crate::util::{EVERYWHERE, Top, intersection, limits};
 
 /// The records nearest in time to a moment, of those that cover an address.
 #[derive(Default)]
@@ -58,25 +19,47 @@ struct Surroundings<'run> {
     next_holder: Option<PlacementId>,
     next_mapping: Option<&'run Mapping>,
     next_file: Option<&'run Mapping>,
+    /// In shared memory, the same among all that any process put there.
+    shared: Option<Spot<'run>>,
+    shared_holder: Option<Entry>,
+    next_shared_holder: Option<Entry>,
 }
 
-impl<'run> Timeline<'run> {
-    fn index(&self, life: LifeId) -> Option<&LifeIndex> {
-        self.indexes[life].as_deref()
+struct Finding {
+    attribution: Attribution,
+    shift: u64,
+    needs_patch: bool,
+}
+
+impl Finding {
+    /// One that the placements make perf show.
+    fn shown(attribution: Attribution) -> Self {
+        Self { attribution, shift: 0, needs_patch: false }
     }
 
+    fn patched(attribution: Attribution, shift: u64) -> Self {
+        Self { attribution, shift, needs_patch: true }
+    }
+}
+
+impl Timeline<'_> {
     pub fn resolve(&self, life: LifeId, address: u64, moment: Moment) -> Resolution {
         let mut cell = EVERYWHERE;
         let near = self.surroundings(life, address, moment, &mut cell);
-        let (attribution, needs_patch) = self.decide(life, address, &near, &mut cell);
-        let moments = |holder: Option<PlacementId>, mapping: Option<&Mapping>| {
-            let placed = holder.map(|id| self.placements[id].moment());
-            placed.into_iter().chain(mapping.map(|mapping| mapping.moment))
-        };
-        let from = moments(near.holder, near.mapping).max().unwrap_or_default();
-        let until =
-            moments(near.next_holder, near.next_mapping).min().unwrap_or(Moment::end_of(Time::END));
-        Resolution { attribution, needs_patch, cell, during: from..until }
+        let Finding { attribution, shift, needs_patch } =
+            self.decide(life, address, &near, &mut cell);
+        let moments =
+            |holder: Option<PlacementId>, shared: Option<Entry>, mapping: Option<&Mapping>| {
+                let placed = holder
+                    .map(|id| self.placements[id].time)
+                    .into_iter()
+                    .chain(shared.map(|entry| entry.time));
+                placed.map(Moment::start_of).chain(mapping.map(|mapping| mapping.moment))
+            };
+        let from = moments(near.holder, near.shared_holder, near.mapping).max().unwrap_or_default();
+        let until = moments(near.next_holder, near.next_shared_holder, near.next_mapping).min();
+        let during = from..until.unwrap_or(Moment::end_of(Time::END));
+        Resolution { attribution, shift, needs_patch, cell, during }
     }
 
     fn surroundings(
@@ -85,7 +68,7 @@ impl<'run> Timeline<'run> {
         address: u64,
         moment: Moment,
         cell: &mut Range<u64>,
-    ) -> Surroundings<'run> {
+    ) -> Surroundings<'_> {
         let mut near = Surroundings::default();
         for (id, at) in self.processes.lineage(life, moment) {
             let view = self.processes.lives[id].memory.view(address, at, cell);
@@ -107,6 +90,10 @@ impl<'run> Timeline<'run> {
                 }
             }
         }
+        near.shared = self.shared.spot(life, address, moment, cell);
+        if let Some(spot) = &near.shared {
+            (near.shared_holder, near.next_shared_holder) = spot.around(moment.time, cell);
+        }
         near
     }
 
@@ -116,48 +103,131 @@ impl<'run> Timeline<'run> {
         address: u64,
         near: &Surroundings,
         cell: &mut Range<u64>,
-    ) -> (Attribution, bool) {
-        let is_after = |mapping: Option<&Mapping>, id: PlacementId| {
-            mapping.is_some_and(|mapping| mapping.moment > self.placements[id].moment())
-        };
-        // A file that is mapped over code ends it. An anonymous mapping is the kernel telling of
-        // the same memory again, which only makes perf forget.
-        if let Some(id) = near.holder.filter(|&id| !is_after(near.file, id)) {
-            // Once the main thread has exited, a mapping reaches the others only under their own ids.
-            let exited = self.processes.lives[life].exited;
-            let is_hidden = is_after(near.mapping, id)
-                || exited.is_some_and(|exited| exited < self.placements[id].time);
-            return match self.placements[id].content {
-                Content::Function(function) => (self.named(function, id, address), is_hidden),
-                Content::InDoubt(function) => {
-                    (Attribution::Ambiguous(function, Doubt::CoarseTime), false)
-                }
-                Content::Unloaded => (Attribution::Unreported, false),
-            };
+    ) -> Finding {
+        let held =
+            self.shared_holder(life, near).or_else(|| self.own_holder(life, address, near, cell));
+        if let Some(finding) = held {
+            return finding;
         }
         let backing = near.mapping.map(|mapping| mapping.backing);
         if let Some(Backing::Injected(file)) = backing {
-            return (Attribution::Injected(file), false);
+            return Finding::shown(Attribution::Injected(file));
         }
         let is_in_file = matches!(backing, Some(Backing::File(_)));
-        let inherited =
-            self.inherited_before_recording(life, address, cell).filter(|_| near.holder.is_none());
-        let timed = inherited.or_else(|| self.early(address, near, is_in_file));
-        let found = timed.or_else(|| self.untimed(life, address, is_in_file, cell));
-        if let Some(attribution) = found {
-            return (attribution, matches!(attribution, Attribution::Named(..)));
+        let may_inherit = near.holder.is_none()
+            && near.shared.is_none()
+            && near.file.is_none_or(Mapping::predates_recording);
+        let inherited = may_inherit
+            .then(|| self.inherited.find(life, address, near.file.is_some(), cell))
+            .flatten();
+        let found = inherited
+            .map(|attribution| (attribution, 0))
+            .or_else(|| self.early(address, near, is_in_file))
+            .or_else(|| self.untimed(life, address, near, is_in_file, cell));
+        match found {
+            Some((named @ Attribution::Named(..), shift)) => return Finding::patched(named, shift),
+            Some((other, _)) => return Finding::shown(other),
+            None => {}
+        }
+        if near.mapping.is_none()
+            && let Some(id) = self.inherited.of_unknown_parent(life, address, cell)
+        {
+            return Finding::shown(Attribution::Ambiguous(id, Doubt::Inheritance));
         }
         let is_jit_memory = near.mapping.is_some_and(Mapping::is_jit_memory);
         let born = self.processes.lives[life].born;
         let is_inherited = near.mapping.is_none_or(|mapping| Some(mapping.moment) < born);
-        let needs_blank =
-            is_inherited && !is_in_file && self.was_anothers_code(life, address, cell);
-        (if is_jit_memory { Attribution::Unreported } else { Attribution::NotJit }, needs_blank)
+        Finding {
+            attribution: if is_jit_memory { Attribution::Unreported } else { Attribution::NotJit },
+            shift: 0,
+            needs_patch: is_inherited && !is_in_file && self.was_anothers_code(life, address, cell),
+        }
     }
 
-    fn named(&self, function: FunctionId, placement: PlacementId, address: u64) -> Attribution {
+    /// What another process last put into shared memory. No placement tells perf of that.
+    fn shared_holder(&self, life: LifeId, near: &Surroundings) -> Option<Finding> {
+        let entry = near.shared_holder?;
+        let holder = near.holder.map(|id| self.placements[id]);
+        let is_placed = holder
+            .is_some_and(|holder| holder.time == entry.time && holder.content == entry.content);
+        // A process's own reports are believed over what its mappings imply.
+        let is_own = entry.writer == Some(life)
+            && (entry.shift != 0 || holder.is_some_and(|holder| holder.time > entry.time));
+        if is_own || is_placed && entry.shift == 0 {
+            return None;
+        }
+        let attribution = match entry.content {
+            Content::Function(function) => self.named_in_shared(function, near),
+            Content::InDoubt(function) => self.in_doubt(function),
+            Content::Unloaded => Attribution::Unreported,
+        };
+        Some(Finding::patched(attribution, entry.shift))
+    }
+
+    /// What the life last put there, or its ancestors before the fork.
+    fn own_holder(
+        &self,
+        life: LifeId,
+        address: u64,
+        near: &Surroundings,
+        cell: &mut Range<u64>,
+    ) -> Option<Finding> {
+        let id = near.holder?;
+        let placement = &self.placements[id];
+        let is_after = |mapping: &Mapping| mapping.moment > placement.moment();
+        let is_overbuilt =
+            placement.content.candidate().is_some_and(|id| self.sources.overbuilt.contains(&id));
+        // A file that is mapped over code ends it. An anonymous mapping is the kernel telling of
+        // the same memory again, which only makes perf forget.
+        if near.file.is_some_and(|file| is_after(file) || is_overbuilt) {
+            return None;
+        }
+        if placement.life != life
+            && near.shared.is_none()
+            && let Some(rival) = self.inherited.rival(life, address, cell)
+        {
+            return Some(Finding::patched(Attribution::Ambiguous(rival, Doubt::Inheritance), 0));
+        }
+        // Once the main thread has exited, a mapping reaches the others only under their own ids.
+        let is_orphaned =
+            self.processes.lives[life].exited.is_some_and(|exited| exited < placement.time);
+        Some(match placement.content {
+            Content::Function(function) => Finding {
+                attribution: self.named(function, id, address, near),
+                shift: 0,
+                needs_patch: is_overbuilt || is_orphaned || near.mapping.is_some_and(is_after),
+            },
+            Content::InDoubt(function) => Finding::patched(self.in_doubt(function), 0),
+            Content::Unloaded => Finding::shown(Attribution::Unreported),
+        })
+    }
+
+    fn in_doubt(&self, function: FunctionId) -> Attribution {
+        let is_coarse = self.sources.source_of(function).history.unit == TimeUnit::Second;
+        Attribution::Ambiguous(
+            function,
+            if is_coarse { Doubt::CoarseTime } else { Doubt::SeenLate },
+        )
+    }
+
+    fn named_in_shared(&self, function: FunctionId, near: &Surroundings) -> Attribution {
+        let is_guess = self.sources.source_of(function).clock.precision == Precision::Estimated
+            && near.shared.as_ref().is_some_and(Spot::is_reused);
+        Attribution::Named(function, is_guess.then_some(Doubt::EstimatedClock))
+    }
+
+    fn named(
+        &self,
+        function: FunctionId,
+        placement: PlacementId,
+        address: u64,
+        near: &Surroundings,
+    ) -> Attribution {
+        if near.shared.is_some() {
+            return self.named_in_shared(function, near);
+        }
         let source = self.sources.source_of(function);
-        let is_shared = |index: &LifeIndex| {
+        let is_reused = |index: &LifeIndex| {
             let others = [
                 index.timed.around(address, |id| id < placement).before,
                 index.timed.around(address, |id| id <= placement).after,
@@ -168,44 +238,39 @@ impl<'run> Timeline<'run> {
                 .any(|other| self.placements[other].content != Content::Unloaded)
         };
         let is_guess = source.clock.precision == Precision::Estimated
-            && self.index(self.placements[placement].life).is_some_and(is_shared);
+            && self.index(self.placements[placement].life).is_some_and(is_reused);
         Attribution::Named(function, is_guess.then_some(Doubt::EstimatedClock))
     }
 
     /// Code can run before its runtime reports it. That is believed only of an address that nothing
     /// else held, whose memory stayed the same, and for which no record can have been lost.
-    fn early(&self, address: u64, near: &Surroundings, is_in_file: bool) -> Option<Attribution> {
-        let next = self.placements[near.next_holder?];
-        let function = next.function()?;
+    fn early(
+        &self,
+        address: u64,
+        near: &Surroundings,
+        is_in_file: bool,
+    ) -> Option<(Attribution, u64)> {
+        let own = near.next_holder.map(|id| (id, self.placements[id]));
+        let is_sooner = |entry: &Entry| own.is_none_or(|(_, own)| entry.time < own.time);
+        let (time, content, shift) = match near.next_shared_holder.filter(is_sooner) {
+            Some(entry) => (entry.time, entry.content, entry.shift),
+            None => own.map(|(_, own)| (own.time, own.content, 0))?,
+        };
+        let Content::Function(function) = content else { return None };
         let source = self.sources.source_of(function);
         let number = (function - source.functions.start).index();
         let follows_damage =
             source.history.functions_before_damage.is_some_and(|before| number >= before);
         let change = if is_in_file { near.next_mapping } else { near.next_file };
-        let has_changed = change.is_some_and(|change| change.moment < next.moment())
-            || is_in_file && next.time > self.processes.last_time;
+        let has_changed = change.is_some_and(|change| change.moment < Moment::start_of(time))
+            || is_in_file && time > self.processes.last_time;
         // With an estimated clock, a sample that seems early is no sign of a lost record.
         let is_doubtful = follows_damage && source.clock.is_exact();
-        (!is_doubtful && !has_changed).then_some(self.named(function, near.next_holder?, address))
-    }
-
-    /// Nothing tells when such a child forked, so it gets only addresses that had one holder.
-    fn inherited_before_recording(
-        &self,
-        life: LifeId,
-        address: u64,
-        cell: &mut Range<u64>,
-    ) -> Option<Attribution> {
-        let index =
-            self.index(*self.sources.early_parents.get(&self.processes.lives[life].family)?)?;
-        let held =
-            index.timed.around(address, |id| self.placements[id].time <= self.processes.first_time);
-        *cell = intersection(cell, &held.cell);
-        let function = self.placements[held.before?].function()?;
-        Some(match index.timed.first(address) == held.before {
-            true => Attribution::Named(function, None),
-            false => Attribution::Ambiguous(function, Doubt::NoTimes),
-        })
+        let named = match own {
+            Some((id, _)) => self.named(function, id, address, near),
+            None => self.named_in_shared(function, near),
+        };
+        (!is_doubtful && !has_changed).then_some((named, shift))
     }
 
     /// Dumps without times, then maps, which only fill in.
@@ -213,30 +278,34 @@ impl<'run> Timeline<'run> {
         &self,
         life: LifeId,
         address: u64,
+        near: &Surroundings,
         is_in_file: bool,
         cell: &mut Range<u64>,
-    ) -> Option<Attribution> {
+    ) -> Option<(Attribution, u64)> {
         let processes = self.processes;
         // A runtime can report builtins that lie in its binary, but a library can also replace freed code.
         if is_in_file && processes.kind_at(life, address) == MemoryKind::JitMemory {
             return None;
         }
-        let mut search = |layer: fn(&LifeIndex) -> &Layers<FunctionId>| {
+        let mut search = |layer: Layer| {
+            if let Some(found) = near.shared.as_ref().and_then(|spot| spot.top(layer, cell)) {
+                return Some(found);
+            }
             let lineage = processes.lineage(life, Moment::default());
             lineage.filter_map(|(id, _)| self.index(id)).find_map(|index| {
-                let (top, extent) = layer(index).at(address);
+                let (top, extent) = index.untimed[layer as usize].at(address);
                 *cell = intersection(cell, &extent);
-                top
+                Some((top?, 0))
             })
         };
-        match search(|index| &index.untimed) {
-            Some(Top { id, is_contested: true }) => {
-                Some(Attribution::Ambiguous(id, Doubt::NoTimes))
+        match search(Layer::Dump) {
+            Some((Top { id, is_contested: true }, _)) => {
+                Some((Attribution::Ambiguous(id, Doubt::NoTimes), 0))
             }
-            Some(Top { id, .. }) => Some(Attribution::Named(id, None)),
+            Some((Top { id, .. }, shift)) => Some((Attribution::Named(id, None), shift)),
             None if is_in_file => None,
-            None => search(|index| &index.fallback).map(|top| {
-                Attribution::Named(top.id, top.is_contested.then_some(Doubt::MapOverlap))
+            None => search(Layer::Fallback).map(|(top, shift)| {
+                (Attribution::Named(top.id, top.is_contested.then_some(Doubt::MapOverlap)), shift)
             }),
         }
     }
@@ -248,14 +317,23 @@ impl<'run> Timeline<'run> {
             let life = &self.processes.lives[id];
             life.parent.or(life.before_exec)
         };
-        let lives = std::iter::successors(earlier(&life), earlier).take(limits::ANCESTORS);
-        lives.filter_map(|id| self.index(id)).any(|index| {
-            let held = index.timed.around(address, |_| true);
-            let [dumped, mapped] =
-                [&index.untimed, &index.fallback].map(|layers| layers.at(address));
-            *cell =
-                intersection(&intersection(cell, &held.cell), &intersection(&dumped.1, &mapped.1));
-            held.before.is_some() || dumped.0.is_some() || mapped.0.is_some()
+        let mut lives = std::iter::successors(earlier(&life), earlier).take(limits::ANCESTORS);
+        lives.any(|id| {
+            self.had_code(id, address, cell)
+                || self.shared.spot(id, address, Moment::end_of(Time::END), cell).is_some()
+                || self.inherited.find(id, address, false, cell).is_some()
         })
+    }
+
+    fn had_code(&self, life: LifeId, address: u64, cell: &mut Range<u64>) -> bool {
+        let Some(index) = self.index(life) else { return false };
+        let held = index.timed.around(address, |_| true);
+        *cell = intersection(cell, &held.cell);
+        held.before.is_some()
+            || index.untimed.iter().any(|layers| {
+                let (top, extent) = layers.at(address);
+                *cell = intersection(cell, &extent);
+                top.is_some()
+            })
     }
 }

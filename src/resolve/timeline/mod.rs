@@ -1,33 +1,53 @@
 //! Which function held which address of which process, and when.
 
+mod attribution;
+mod inherited;
 mod lookup;
 mod placements;
+mod shared;
+mod watched;
 
+pub use attribution::{Attribution, Doubt, Resolution};
 use index_vec::IndexVec;
-pub use lookup::{Attribution, Doubt, Resolution};
 pub use placements::Placement;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use self::inherited::Inherited;
+use self::placements::Placements;
+use self::shared::SharedCode;
 use crate::model::{FunctionId, LifeId, PlacementId};
 use crate::read::clock::Precision;
 use crate::read::recording::Processes;
-use crate::read::sources::Sources;
+use crate::read::sources::{Sources, Writer};
 use crate::util::{Layers, RangeIndex};
+
+/// Where functions without times go, in the order in which they are asked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Layer {
+    Dump,
+    Fallback,
+}
+
+struct Untimed {
+    id: FunctionId,
+    layer: Layer,
+    life: LifeId,
+    /// If not, its writer is not recorded, and `life` has the same dump.
+    is_own: bool,
+}
 
 /// The code of one life, without what it inherits.
 struct LifeIndex {
     timed: RangeIndex<PlacementId>,
-    /// The functions of dumps without usable times.
-    untimed: Layers<FunctionId>,
-    fallback: Layers<FunctionId>,
+    /// By layer.
+    untimed: [Layers<FunctionId>; 2],
 }
 
 #[derive(Default)]
 struct Members {
     timed: Vec<PlacementId>,
-    untimed: Vec<FunctionId>,
-    fallback: Vec<FunctionId>,
+    untimed: [Vec<FunctionId>; 2],
 }
 
 pub struct Timeline<'run> {
@@ -36,6 +56,8 @@ pub struct Timeline<'run> {
     /// In time order.
     pub placements: IndexVec<PlacementId, Placement>,
     indexes: IndexVec<LifeId, Option<Box<LifeIndex>>>,
+    shared: SharedCode<'run>,
+    inherited: Inherited<'run>,
 }
 
 impl<'run> Timeline<'run> {
@@ -45,19 +67,40 @@ impl<'run> Timeline<'run> {
         sources: &'run Sources,
         appearance: impl Fn(FunctionId) -> u64 + Sync,
     ) -> Self {
-        let mut placements = IndexVec::<PlacementId, _>::new();
-        let mut members: FxHashMap<LifeId, Members> = FxHashMap::default();
+        let mut placements = Placements::default();
+        let mut untimed = Vec::new();
         for source in &sources.sources {
-            if source.clock.precision == Precision::Untimed {
-                let own = members.entry(source.life).or_default();
-                let layer = if source.is_fallback() { &mut own.fallback } else { &mut own.untimed };
-                layer.extend(source.function_ids().filter(|&id| sources.is_used[id]));
-            } else {
-                placements::add(processes, sources, source, &mut placements.raw);
+            if source.clock.precision != Precision::Untimed {
+                placements::add(processes, sources, source, &mut placements);
+                continue;
             }
+            let layer = if source.is_fallback() { Layer::Fallback } else { Layer::Dump };
+            let used = source
+                .function_ids()
+                .filter(|id| sources.is_used[*id] && !sources.overbuilt.contains(id));
+            untimed.extend(used.map(|id| match source.writer(&sources.functions[id]) {
+                Writer::Recorded(life) => Untimed { id, layer, life, is_own: true },
+                _ => Untimed { id, layer, life: source.life, is_own: false },
+            }));
         }
-        placements.shrink_to_fit();
-        placements.sort_by_key(|placement| placement.time);
+        let own = &mut placements.own;
+        own.sort_by_key(|placement| placement.time);
+        let doubts = watched::doubts(processes, sources, own, &appearance);
+        if !doubts.is_empty() {
+            own.extend(doubts);
+            own.sort_by_key(|placement| placement.time);
+        }
+        own.shrink_to_fit();
+        let shared = SharedCode::new(processes, sources, &placements, &untimed, &appearance);
+        let inherited = Inherited::new(processes, sources, &appearance);
+
+        let placements = IndexVec::<PlacementId, _>::from_vec(placements.own);
+        let mut members: FxHashMap<LifeId, Members> = FxHashMap::default();
+        for Untimed { id, layer, life, .. } in
+            untimed.into_iter().filter(|function| function.is_own)
+        {
+            members.entry(life).or_default().untimed[layer as usize].push(id);
+        }
         for (id, placement) in placements.iter_enumerated() {
             members.entry(placement.life).or_default().timed.push(id);
         }
@@ -66,16 +109,27 @@ impl<'run> Timeline<'run> {
             |ids| Layers::new(ids, |id: FunctionId| sources.functions[id].range(), &appearance);
         let index = |(life, own): (LifeId, Members)| {
             let timed = RangeIndex::new(own.timed.iter().map(|&id| (id, placements[id].range())));
-            (
-                life,
-                LifeIndex { timed, untimed: layers(own.untimed), fallback: layers(own.fallback) },
-            )
+            (life, LifeIndex { timed, untimed: own.untimed.map(layers) })
         };
         let mut indexes: IndexVec<_, _> = processes.lives.iter().map(|_| None).collect();
         for (life, own) in members.into_par_iter().map(index).collect::<Vec<_>>() {
             indexes[life] = Some(Box::new(own));
         }
-        Self { processes, sources, placements, indexes }
+        Self { processes, sources, placements, indexes, shared, inherited }
+    }
+
+    fn index(&self, life: LifeId) -> Option<&LifeIndex> {
+        self.indexes[life].as_deref()
+    }
+
+    /// Whether another placement had taken this one's first byte when the recording began.
+    pub fn was_replaced_early(&self, id: PlacementId) -> bool {
+        let is_early = |id: PlacementId| self.placements[id].time < self.processes.first_time;
+        let placement = &self.placements[id];
+        is_early(id)
+            && self.index(placement.life).is_some_and(|index| {
+                index.timed.around(placement.range().start, is_early).before != Some(id)
+            })
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::model::{FunctionId, LifeId, Moment, SourceTime, Time, TimeUnit};
 use crate::read::recording::Processes;
-use crate::read::sources::{Source, Sources};
+use crate::read::sources::{Source, Sources, Writer};
 use crate::util::RangeMap;
 
 /// From `time` on, a range of one process's addresses holds a function, or nothing known.
@@ -21,11 +21,29 @@ pub struct Placement {
 pub(super) enum Content {
     Function(FunctionId),
     Unloaded,
-    /// Either this function or the one before it, as its load has only a coarse time.
+    /// Either this function or the one before it, as the time of its load is known only roughly.
     InDoubt(FunctionId),
 }
 
+impl Content {
+    /// The function that is there, or may be.
+    pub fn candidate(self) -> Option<FunctionId> {
+        match self {
+            Self::Function(id) | Self::InDoubt(id) => Some(id),
+            Self::Unloaded => None,
+        }
+    }
+}
+
 impl Placement {
+    pub(super) fn new(life: LifeId, time: Time, range: Range<u64>, content: Content) -> Self {
+        Self { time, start: range.start, size: (range.end - range.start) as u32, life, content }
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.content, Content::InDoubt(_))
+    }
+
     pub fn range(&self) -> Range<u64> {
         self.start..self.start + u64::from(self.size)
     }
@@ -43,24 +61,34 @@ impl Placement {
     }
 }
 
-pub fn add(
-    processes: &Processes,
-    sources: &Sources,
-    source: &Source,
-    placements: &mut Vec<Placement>,
-) {
+#[derive(Default)]
+pub struct Placements {
+    pub own: Vec<Placement>,
+    /// Those of writers that are not recorded, each under a life that has the same dump. They
+    /// matter in shared memory.
+    pub foreign: Vec<Placement>,
+}
+
+pub fn add(processes: &Processes, sources: &Sources, source: &Source, placements: &mut Placements) {
     let functions = sources.functions_of(source);
-    placements.reserve(functions.len());
-    let mut add = |pid, time, Range { start, end }, content| {
-        if let Some((life, time)) = source.locate(processes, pid, time) {
-            placements.push(Placement { time, start, size: (end - start) as u32, life, content });
-        }
+    placements.own.reserve(functions.len());
+    let mut add_by = |writer, time, range, content| {
+        let list = if matches!(writer, Writer::Recorded(_)) {
+            &mut placements.own
+        } else {
+            &mut placements.foreign
+        };
+        let location = source.locate(processes, writer, time);
+        list.extend(location.map(|(life, time)| Placement::new(life, time, range, content)));
     };
     let functions = source.function_ids().zip(functions);
     if source.history.unit != TimeUnit::Second {
-        return functions
-            .for_each(|(id, load)| add(load.pid, load.time, load.range(), Content::Function(id)));
+        return functions.for_each(|(id, load)| {
+            add_by(source.writer(load), load.time, load.range(), Content::Function(id))
+        });
     }
+    let mut add =
+        |time, range, content| add_by(Writer::Recorded(source.life), time, range, content);
 
     // Only the second in which something happened is known. A holder certainly stays until that
     // second begins, and its successor is certainly there when it ends.
@@ -71,16 +99,16 @@ pub fn add(
         while let Some(unload) = unloads.next_if(|unload| unload.after <= number) {
             let gone = unload.time.next_second();
             unloaded_at.insert(unload.range.clone(), Some(gone), |_, _| ());
-            add(None, gone, unload.range.clone(), Content::Unloaded);
+            add(gone, unload.range.clone(), Content::Unloaded);
         }
         let Some((id, load)) = next else { break };
         let mut time = load.time;
         unloaded_at.insert(load.range(), None, |piece, gone| {
             if gone.is_none_or(|gone| gone > load.time) {
-                add(None, load.time, piece, Content::InDoubt(id));
+                add(load.time, piece, Content::InDoubt(id));
                 time = load.time.next_second();
             }
         });
-        add(None, time, load.range(), Content::Function(id));
+        add(time, load.range(), Content::Function(id));
     }
 }

@@ -58,22 +58,38 @@ impl<Id: Copy + Ord> RangeIndex<Id> {
     /// `happened` must hold for the earlier ids and not for the later ones.
     #[inline]
     pub fn around(&self, address: u64, happened: impl Fn(Id) -> bool) -> Neighbours<Id> {
-        let above = self.bounds.partition_point(|&bound| bound <= address);
-        let start = above.checked_sub(1).map_or(EVERYWHERE.start, |below| self.bounds[below]);
-        let end = self.bounds.get(above).copied().unwrap_or(EVERYWHERE.end);
-        let mut found = Neighbours { before: None, after: None, cell: start..end };
-        if above == 0 || above == self.bounds.len() {
-            return found;
-        }
-        let mut node = self.bounds.len() - 1 + above - 1;
+        let (leaf, cell) = self.leaf(address);
+        let mut found = Neighbours { before: None, after: None, cell };
+        let Some(mut node) = leaf else { return found };
         for _ in 0..self.levels {
-            let ids = &self.ids[self.starts[node] as usize..self.starts[node + 1] as usize];
+            let ids = self.listed(node);
             let (past, future) = ids.split_at(ids.partition_point(|&id| happened(id)));
             found.before = found.before.max(past.last().copied());
             found.after = found.after.into_iter().chain(future.first().copied()).min();
             node /= 2;
         }
         found
+    }
+
+    /// Every range that covers `address`, in no order, and the addresses for which that is the same.
+    pub fn covering(&self, address: u64) -> (impl Iterator<Item = Id>, Range<u64>) {
+        let (leaf, cell) = self.leaf(address);
+        let nodes = std::iter::successors(leaf, |node| Some(node / 2)).take(self.levels as usize);
+        (nodes.flat_map(|node| self.listed(node)).copied(), cell)
+    }
+
+    #[inline]
+    fn leaf(&self, address: u64) -> (Option<usize>, Range<u64>) {
+        let above = self.bounds.partition_point(|&bound| bound <= address);
+        let start = above.checked_sub(1).map_or(EVERYWHERE.start, |below| self.bounds[below]);
+        let end = self.bounds.get(above).copied().unwrap_or(EVERYWHERE.end);
+        let is_within = above != 0 && above != self.bounds.len();
+        (is_within.then(|| self.bounds.len() - 1 + above - 1), start..end)
+    }
+
+    #[inline]
+    fn listed(&self, node: usize) -> &[Id] {
+        &self.ids[self.starts[node] as usize..self.starts[node + 1] as usize]
     }
 
     /// The last range to cover `address`.
@@ -139,6 +155,9 @@ mod tests {
             for address in 0..101 {
                 let covering = items.clone().filter(|item| item.1.contains(&address)).map(|item| item.0);
                 let found = index.around(address, |id| id < now);
+                let mut listed: Vec<u32> = index.covering(address).0.collect();
+                listed.sort_unstable();
+                prop_assert_eq!(listed, covering.clone().collect::<Vec<_>>());
                 prop_assert_eq!(found.before, covering.clone().filter(|&id| id < now).max());
                 prop_assert_eq!(found.after, covering.filter(|&id| id >= now).min());
                 prop_assert!(found.cell.contains(&address));

@@ -1,5 +1,6 @@
 //! `jitinject capture` on live processes.
 
+mod lateness;
 mod luajit;
 mod passing;
 mod subject;
@@ -108,14 +109,20 @@ fn a_block_whose_last_jump_the_next_one_overwrites_keeps_its_code() {
 #[test]
 fn a_fork_that_shares_the_map_is_told_of_and_another_program_is_not() {
     let scratch = with_subject();
-    for (order, is_told) in [("fork", true), ("spawn", false)] {
+    for (orders, is_told) in
+        [(&["fork"][..], true), (&["spawn"], false), (&["share", "fork"], false)]
+    {
         let (mut subject, _map) = Subject::captured(&scratch);
-        subject.tell(order).tell("fill 0 10 11").tell("append 70000000 10 whose|");
+        orders
+            .iter()
+            .fold(&mut subject, |subject, order| subject.tell(order))
+            .tell("fill 0 10 11")
+            .tell("append 70000000 10 whose|");
         await_load(&subject.dump(&scratch), "whose");
         // Capture looks for forks ten times a second.
         std::thread::sleep(Duration::from_secs(1));
         let stderr = subject.finish();
-        assert_eq!(stderr.contains("warning[source-guessed]"), is_told, "{order}: {stderr}");
+        assert_eq!(stderr.contains("warning[source-guessed]"), is_told, "{orders:?}: {stderr}");
     }
 }
 

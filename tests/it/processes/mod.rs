@@ -1,12 +1,17 @@
 //! Which code each process ran when: made-up recordings through the binary, judged by stock perf.
 
+mod attach;
 mod clocks;
+mod cost;
 mod discovery;
 mod lives;
 mod maps;
+mod model;
 mod oprofile;
 mod reuse;
+mod shared;
 mod timeline;
+mod verdicts;
 
 use crate::support::*;
 
@@ -46,6 +51,20 @@ fn names_are(recording: &Recording, dumps: &[&Dump], expected: &[&str]) -> Injec
 /// A dump whose only function is loaded at `A`, at `at(1)`.
 fn dump_of(pid: u32, name: &str) -> Dump {
     Dump::new(pid).load(at(1), A, name, &NOPS).clone()
+}
+
+trait SharedDump {
+    /// A load of [`NOPS`] whose record names this process and thread.
+    fn load_by(&mut self, ids: (u32, u32), time: u64, start: u64, name: &str) -> &mut Self;
+}
+
+impl SharedDump for Dump {
+    fn load_by(&mut self, (pid, tid): (u32, u32), time: u64, start: u64, name: &str) -> &mut Self {
+        let ids = self.body().u32(pid).u32(tid).done();
+        let record = self.records.len();
+        self.load(time, start, name, &NOPS).records[record + 16..][..8].copy_from_slice(&ids);
+        self
+    }
 }
 
 /// A process with memory for code, but no marker.

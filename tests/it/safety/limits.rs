@@ -278,6 +278,29 @@ fn a_bomb_of_processes_is_refused() {
     assert_refused(&bomb(fork.repeat(20_000), 100, 20), "processes");
 }
 
+/// The record for one change of a page's protection.
+fn protection_change() -> Vec<u8> {
+    let body = Bytes::new(Endian::Little)
+        .u32(PID)
+        .u32(PID)
+        .u64s(&[CODE, 4096, 0, 0, 0, 0])
+        .u32(5)
+        .u32(2)
+        .text("//anon")
+        .pad(8)
+        .u32(PID)
+        .u32(PID)
+        .u64(at(1))
+        .done();
+    Bytes::new(Endian::Little).u32(kind::MMAP2).u16(2).u16(8 + body.len() as u16).raw(body).done()
+}
+
+#[test]
+fn a_runtime_that_keeps_changing_its_pages_protection_is_no_bomb() {
+    run_capped(&bomb(protection_change().repeat(10_000), 50, 20), &[]).success();
+    assert_refused(&bomb(protection_change().repeat(10_000), 200, 20), "mappings");
+}
+
 #[test]
 fn a_gigabyte_zstd_window_is_refused() {
     assert_refused(&spelled_out_zstd(30, &run_of(0x50, 20_560), 1), "memory");

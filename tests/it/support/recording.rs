@@ -134,6 +134,22 @@ impl Recording {
         self.mmap2(&Mapping { prot: 7, offset: start, ..mapping })
     }
 
+    /// The shared anonymous memory that has `inode`, from its start.
+    pub fn shared(&mut self, pid: u32, time: u64, start: u64, size: u64, inode: u64) -> &mut Self {
+        let mapping = Mapping::new(pid, time, start, size, "/dev/zero (deleted)");
+        self.mmap2(&Mapping { prot: 7, flags: 1, inode, ..mapping })
+    }
+
+    /// The marker of the dump that `founder` began, which its forks have at the same place.
+    pub fn marker_of(&mut self, pid: u32, time: u64, founder: u32) -> &mut Self {
+        let start = 0x10_0000_0000 + 0x1000 * u64::from(founder);
+        let path = format!("/nonexistent/jit-{founder}.dump");
+        self.mmap2(&Mapping {
+            inode: founder.into(),
+            ..Mapping::new(pid, time, start, 0x1000, path)
+        })
+    }
+
     pub fn file(&mut self, pid: u32, time: u64, start: u64, size: u64, path: &str) -> &mut Self {
         self.mmap2(&Mapping::new(pid, time, start, size, path))
     }

@@ -14,14 +14,19 @@ use crate::support::*;
 /// directly in `/tmp`, which perf's libdw unwinder treats differently: one with packs, one without.
 fn in_every_way(scratch: &Scratch, check: impl Fn(Vec<Vec<String>>, &Perf, &str)) {
     for (number, mode) in MODES.iter().enumerate() {
-        let folder = if mode.contains(&"--only-sampled") { "/tmp" } else { &format!("elves-{number}") };
+        let folder =
+            if mode.contains(&"--only-sampled") { "/tmp" } else { &format!("elves-{number}") };
         let injected = scratch.inject(&[mode, &["--elf-dir", folder][..]].concat());
         let mut elves = injected.data().mappings();
         elves.retain(|mapping| mapping.path_text().contains("/jitted-"));
         let _elves = Removed(elves.iter().map(Mapping::path_text).collect());
         for perf in perfs() {
             let stacks = perf.stacks(&injected.output).into_iter().map(|it| it.frames);
-            check(stacks.collect(), perf, &format!("{mode:?} in {folder}, {}", perf.path.display()));
+            check(
+                stacks.collect(),
+                perf,
+                &format!("{mode:?} in {folder}, {}", perf.path.display()),
+            );
         }
     }
 }

@@ -1,0 +1,103 @@
+//! Which process began a dump. Its forks keep it mapped, so after an attach a marker does not tell.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::find::{name_of, number_in_name};
+use super::matcher::{FIRST_HOST_PID, Match};
+use crate::model::{LifeId, Pid, SourceTime};
+use crate::os;
+use crate::read::recording::Processes;
+
+pub struct Founding {
+    /// `None` if that process is not recorded, or cannot be told from the others.
+    pub founder: Option<LifeId>,
+    /// If it cannot, the lives that it may be.
+    pub suspects: FxHashSet<LifeId>,
+    /// Whether the dump's PIDs are those of the recording's namespace.
+    pub has_recorded_pids: bool,
+}
+
+/// For each life, the PID in the latest dump that it had mapped when the recording began, if it
+/// had older ones of other PIDs too. That is its own, or its nearest ancestor's.
+pub struct LatestPids(FxHashMap<LifeId, Pid>);
+
+impl LatestPids {
+    pub fn new(matches: &[Match]) -> Self {
+        let mut all: FxHashMap<LifeId, Vec<(SourceTime, Pid)>> = FxHashMap::default();
+        for Match { parsed, early_mappers, .. } in matches {
+            for &life in early_mappers {
+                all.entry(life)
+                    .or_default()
+                    .extend(parsed.file.pid.map(|pid| (parsed.history.first_time, pid)));
+            }
+        }
+        let latest = |(life, dumps): (LifeId, Vec<(SourceTime, Pid)>)| {
+            let &(_, latest) = dumps.iter().max()?;
+            dumps.iter().any(|&(_, pid)| pid != latest).then_some((life, latest))
+        };
+        Self(all.into_iter().filter_map(latest).collect())
+    }
+}
+
+impl Founding {
+    /// `stated` holds each process and thread that the dump's records name.
+    pub fn of(
+        found: &Match,
+        stated: &[(Pid, Pid)],
+        latest: &LatestPids,
+        processes: &Processes,
+    ) -> Self {
+        let Match { parsed, score, early_mappers, .. } = found;
+        let pid_of = |life: LifeId| processes.lives[life].pid;
+        let named = number_in_name(name_of(parsed.file.path()));
+        let header = parsed.file.pid.unwrap_or(pid_of(score.life));
+        let is_named = |life: &LifeId| header == pid_of(*life) || named == Some(pid_of(*life));
+        let by = |founder, has_recorded_pids| Self {
+            founder,
+            suspects: FxHashSet::default(),
+            has_recorded_pids,
+        };
+        if let Some(life) = [score.life].iter().chain(early_mappers).copied().find(is_named) {
+            return by(Some(life), true);
+        }
+        let ids: FxHashSet<Pid> = stated.iter().flat_map(|&(pid, tid)| [pid, tid]).collect();
+        if early_mappers.is_empty() {
+            return by(Some(score.life), ids.contains(&pid_of(score.life)));
+        }
+        let shows_namespace = |&life: &LifeId| {
+            ids.contains(&pid_of(life))
+                || latest.0.get(&life) == Some(&pid_of(life))
+                || processes.lives[life].early_parent == Some(header) && header >= FIRST_HOST_PID
+        };
+        if early_mappers.iter().any(shows_namespace) {
+            return by(None, true);
+        }
+
+        let pids: FxHashSet<Pid> = early_mappers.iter().map(|&life| pid_of(life)).collect();
+        let inner_pid = |life: LifeId| {
+            let is_running = processes.lives[life].exited.is_none();
+            let live = || is_running.then(|| os::inner_pid(pid_of(life).0)).flatten().map(Pid);
+            live().filter(|&inner| inner != pid_of(life)).or(latest.0.get(&life).copied())
+        };
+        let may_be_founder = |life: &LifeId| {
+            inner_pid(*life).is_none_or(|inner| inner == header)
+                && processes.lives[*life].early_parent.is_none_or(|parent| !pids.contains(&parent))
+        };
+        let suspects: Vec<LifeId> = early_mappers.iter().copied().filter(may_be_founder).collect();
+        // Alone, it could also be a worker whose master is not recorded. But few runtimes fork once
+        // they have threads, and a host gives no runtime a low PID.
+        let is_certain = |life: LifeId| {
+            let has_one_writer = stated.iter().all(|&(pid, _)| pid == header);
+            let is_contained = header < FIRST_HOST_PID || processes.lives[life].has_threads;
+            early_mappers.len() > 1 || inner_pid(life).is_some() || has_one_writer && is_contained
+        };
+        match suspects[..] {
+            [life] if is_certain(life) => by(Some(life), false),
+            _ => Self {
+                founder: None,
+                suspects: suspects.into_iter().collect(),
+                has_recorded_pids: false,
+            },
+        }
+    }
+}

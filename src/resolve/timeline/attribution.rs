@@ -1,0 +1,51 @@
+//! The timeline's answers.
+
+use std::ops::Range;
+
+use crate::model::{FunctionId, MappedFileId, Moment};
+
+/// Why the holder of an address that several functions held is not certain.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Doubt {
+    /// The time is estimated. The name is given.
+    EstimatedClock,
+    /// Map entries overlap. The later one's name is given.
+    MapOverlap,
+    /// The times are whole seconds. No name is given.
+    CoarseTime,
+    /// There are no times. No name is given.
+    NoTimes,
+    /// A map's entry appeared between two looks at it. No name is given.
+    SeenLate,
+    /// The recording does not show which code the process got from which. No name is given.
+    Inheritance,
+}
+
+#[derive(Clone, Copy)]
+pub enum Attribution {
+    Named(FunctionId, Option<Doubt>),
+    /// It may be this function, or another.
+    Ambiguous(FunctionId, Doubt),
+    /// JIT memory that no source describes.
+    Unreported,
+    /// A file that an earlier injection mapped.
+    Injected(MappedFileId),
+    NotJit,
+}
+
+impl Attribution {
+    pub fn function(self) -> Option<FunctionId> {
+        if let Self::Named(function, _) = self { Some(function) } else { None }
+    }
+}
+
+pub struct Resolution {
+    pub attribution: Attribution,
+    /// What to add to the address, with wrapping, to get the function's own.
+    pub shift: u64,
+    /// Whether perf needs a mapping here besides the placements to show the attribution.
+    pub needs_patch: bool,
+    /// The addresses and the moments for which all this is the same.
+    pub cell: Range<u64>,
+    pub during: Range<Moment>,
+}
