@@ -74,7 +74,8 @@ fn perf_annotates_the_real_instructions_of_traces_before_and_after_a_flush() {
 
     for mode in MODES {
         let injected = scratch.inject(mode);
-        assert_eq!(injected.warnings(), [""; 0], "{traces:?}");
+        // On a busy machine, a sample can fall between the second trace and capture's look at it.
+        assert!(injected.warnings().iter().all(|code| *code == "capture-late"), "{traces:?}");
         for perf in perfs() {
             let (samples, lines) = (perf.stacks(&injected.output), perf.lines(&injected.output));
             for (line, times, own_constant, other_constant) in &phases {

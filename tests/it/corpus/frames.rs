@@ -13,6 +13,20 @@ fn dumps(name: &str) {
     in_every_mode(name, |case, perf, input, injected| judge.check(case, perf, input, injected));
 }
 
+/// For runtimes that write a map too, whose names must not be needed.
+fn dumps_alone(name: &str) {
+    let case = Case::unpack(name);
+    for entry in fs::read_dir(case.dir()).unwrap().map(Result::unwrap) {
+        if entry.path().extension().is_some_and(|extension| extension == "map") {
+            fs::remove_file(entry.path()).unwrap();
+        }
+    }
+    let judge = Judge::default();
+    judge_in_every_mode(&case, (0, 0), |case, perf, input, injected| {
+        judge.check(case, perf, input, injected)
+    });
+}
+
 /// Should a copy of the map lie in `/tmp`, where perf finds it unaided, no name may come from it.
 fn maps(name: &str) {
     let judge = Judge::default();
@@ -77,11 +91,13 @@ fn assert_verdict_agrees_with_perf(leaves: &str, injected: &Injected) {
 cases!(dumps:
     tsc node20_fp node20_churn node20_cluster node20_attach node20_wasm node20_killed
     node20_dwarf node24_dwarf jvm17 dotnet10 cpython315_fp julia php bun wasmtime
+    chromium spidermonkey_src dart postgres
     tiny_plain tiny_move tiny_fork
     rec_two_events rec_leader rec_data rec_pidns rec_container rec_delay rec_attach
     rec_switch_output rec_pipe rec_zstd rec_pipe_zstd rec_threads rec_buildid_mmap
     perf612_file perf612_pipe
 );
+cases!(dumps_alone: php_fpm php_fpm_reset php_fpm_attach);
 cases!(maps: luajit_map node20_map ruby_yjit_map cpython315_map dotnet10_map dotnet10_torn);
 
 #[test]

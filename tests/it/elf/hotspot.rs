@@ -5,9 +5,6 @@ use std::path::Path;
 
 use crate::support::*;
 
-const PARSER: &str = "/usr/lib/x86_64-linux-gnu/libexec/hotspot-perfparser";
-const MODES_WITHOUT_PACKS: [&[&str]; 2] = [&[], &["--only-sampled"]];
-
 /// The kinds of message in the stream of hotspot 1.3.
 const LOCATION: u8 = 3;
 const SYMBOL: u8 = 4;
@@ -16,10 +13,8 @@ const SAMPLE: u8 = 13;
 
 /// The name of each sample's innermost function.
 fn names(scratch: &Scratch, recording: &Path) -> Vec<String> {
-    if !Path::new(PARSER).is_file() {
-        skip("hotspot is not installed");
-    }
-    let stream = Run::of(scratch.program(PARSER).arg("--input").arg(recording)).stdout_bytes;
+    let mut parser = scratch.program(hotspot_parser());
+    let stream = Run::of(parser.arg("--input").arg(recording)).stdout_bytes;
     let mut strings = HashMap::new();
     let mut parents = HashMap::new();
     let mut symbols = HashMap::new();

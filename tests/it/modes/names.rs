@@ -97,7 +97,12 @@ fn names_and_lines_last_in_a_recording_with_stack_copies() {
 
 #[test]
 fn samples_without_lines_do_not_cost_other_functions_theirs() {
-    for mut recording in [process(), process_with_stack_copies()] {
+    // For an unwinder neighbours share a file, in which the bare one gets line 0.
+    let cases = [
+        (process(), vec![vec!["bare"], vec!["late", "full"]]),
+        (process_with_stack_copies(), vec![vec!["bare", "late", "full"]]),
+    ];
+    for (mut recording, files) in cases {
         let (mut dump, gap) = (Dump::new(PID), 300);
         dump.load(at(1), CODE, "bare", &[0x90; 512]);
         dump.lines(at(1), CODE + 512, &[(CODE + 512 + gap, 3, "/src/late.js")]);
@@ -111,7 +116,7 @@ fn samples_without_lines_do_not_cost_other_functions_theirs() {
         }
         let scratch = Scratch::with(&recording, &[&dump]);
         let injected = scratch.inject(&["--pack"]);
-        assert_eq!(groups(&scratch), [vec!["bare"], vec!["late", "full"]]);
+        assert_eq!(groups(&scratch), files);
         for perf in perfs() {
             let lines = perf.lines(&injected.output);
             assert_eq!(lines.last().unwrap().as_deref(), Some("/src/full.js:7"), "{perf:?}");

@@ -24,9 +24,9 @@ pub use oprofile::OprofileDump;
 pub use perf::{Perf, Printed, UNKNOWN, jvm_agent, perf, perf_if_any, perfs, recorder};
 pub use reader::{PerfData, Record};
 pub use recording::{Mapping, Recording, kind};
-pub use scratch::{Injected, MODES, Run, Scratch};
-pub use shared::{Case, outside};
-pub use tools::{checkout, need, output_of, tool};
+pub use scratch::{Injected, MODES, MODES_WITHOUT_PACKS, Run, Scratch};
+pub use shared::{Case, outside, shared};
+pub use tools::{checkout, hotspot_parser, need, output_of, tool};
 
 /// Above Linux's highest PID, so that no live process or `/tmp/perf-PID.map` can interfere.
 pub const PID: u32 = 5_000_000;

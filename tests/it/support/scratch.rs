@@ -13,6 +13,7 @@ use super::{Dump, PerfData, Recording};
 /// The flags of every way to write the ELFs. perf must print the same for all.
 pub const MODES: [&[&str]; 4] =
     [&[], &["--only-sampled"], &["--pack"], &["--pack", "--only-sampled"]];
+pub const MODES_WITHOUT_PACKS: [&[&str]; 2] = [&[], &["--only-sampled"]];
 
 #[derive(Debug)]
 pub struct Scratch {

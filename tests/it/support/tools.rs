@@ -31,6 +31,16 @@ pub fn need(names: &[&str]) {
     }
 }
 
+/// The program with which hotspot reads recordings, or a skip.
+#[track_caller]
+pub fn hotspot_parser() -> &'static Path {
+    let path = Path::new("/usr/lib/x86_64-linux-gnu/libexec/hotspot-perfparser");
+    if !path.is_file() {
+        skip("hotspot is not installed");
+    }
+    path
+}
+
 /// The standard output of a command that must succeed.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {

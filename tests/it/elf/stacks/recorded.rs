@@ -1,17 +1,18 @@
 //! Stacks of programs that are recorded afresh.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
 use super::*;
 
 /// Records `script`, and expects `hot` to be called by `middle`, and that by `drive`.
-fn check_runtime(runtime: &Path, flags: &[&str], script: &str, hot: &str) {
+fn check_runtime(runtime: &Path, flags: &[&str], script: &str, hot: &str) -> Scratch {
     let perf = recorder();
     let scratch = Scratch::new();
     let mut record = perf.record_command(&scratch);
     record.args(["-F", "299", "-k", "mono", "--call-graph", "dwarf,16384", "--"]);
-    Run::of(record.arg(runtime).args(flags).arg(checkout(script))).success();
+    Run::of(record.arg(runtime).args(flags).arg(checkout(script)).arg(hot)).success();
     // CPython leaves its dump in /tmp.
     for mapping in PerfData::read(scratch.path("perf.data")).mappings() {
         let name = format!("jit-{}.dump", mapping.pid);
@@ -37,15 +38,13 @@ fn check_runtime(runtime: &Path, flags: &[&str], script: &str, hot: &str) {
         assert!(in_hot >= 20 && in_hot * 2 >= stacks.len(), "{way}: {in_hot} of {}", stacks.len());
         assert!(whole * 100 >= expected.get() * 95, "{way}: {whole} of {}", expected.get());
     });
+    scratch
 }
 
 /// The last one names the frames of functions that are still interpreted.
-const NODE_FLAGS: [&str; 4] = [
-    "--perf-prof",
-    "--perf-prof-unwinding-info",
-    "--no-turbo-inlining",
-    "--interpreted-frames-native-stack",
-];
+const NODE_FLAGS: [&str; 3] =
+    ["--perf-prof", "--perf-prof-unwinding-info", "--interpreted-frames-native-stack"];
+const NODE_PROGRAM: &str = "tests/programs/dispatch.js";
 
 #[test]
 fn node_stacks_pass_through_builtins_that_lie_inside_its_binary() {
@@ -53,14 +52,30 @@ fn node_stacks_pass_through_builtins_that_lie_inside_its_binary() {
     // By default, and given enough memory, V8 runs them from a second mapping of the binary.
     for place in ["--short-builtin-calls", "--no-short-builtin-calls"] {
         let flags = [&NODE_FLAGS[..], &[place]].concat();
-        check_runtime(&node, &flags, "tests/programs/builtins.js", "hotCalls");
+        check_runtime(&node, &flags, NODE_PROGRAM, "hotCalls");
     }
 }
 
 #[test]
-fn node_stacks_show_the_callers_of_the_hot_function() {
+fn node_stacks_show_the_callers_and_the_line_of_the_hot_function() {
     let node = tool("node");
-    check_runtime(&node, &NODE_FLAGS, "tests/programs/hot.js", "hotLoop");
+    let scratch = check_runtime(&node, &NODE_FLAGS, NODE_PROGRAM, "hotLoop");
+    let source = fs::read_to_string(checkout(NODE_PROGRAM)).unwrap();
+    let line = 1 + source.lines().position(|line| line.ends_with("// the hot line")).unwrap();
+    for mode in MODES {
+        let injected = scratch.inject(mode);
+        // Asking for the lines of the runtime itself would be slow.
+        let paths = injected.data().mappings().into_iter().map(|it| it.path_text() + "\n");
+        let elves: BTreeSet<_> = paths.filter(|path| path.contains("/jitted-")).collect();
+        let elves = String::from_iter(elves);
+        let filter = format!("--dsos=file://{}", scratch.write("elves", elves).display());
+        for perf in perfs() {
+            let lines = perf.lines_with(&injected.output, &[&filter]);
+            let is_hot = |place: &&String| place.ends_with(&format!("dispatch.js:{line}"));
+            let hot = lines.iter().flatten().filter(is_hot).count();
+            assert!(hot >= 20 && hot * 10 >= lines.len() * 8, "{mode:?} {perf:?}: {lines:?}");
+        }
+    }
 }
 
 #[test]
