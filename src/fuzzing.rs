@@ -115,11 +115,13 @@ fn check_function(symbols: &FileSymbols, function: &Function) {
         name,
         code,
         is_thumb: function.is_thumb,
+        generation: 0,
         lines,
         unwind_entries: symbols.file.unwind_entries(function),
     }];
     let mut elf = io::Cursor::new(Vec::new());
-    Image::build(symbols.file.target, Layout::Plain, &members).unwrap().write_to(&mut elf).unwrap();
+    let image = Image::build(symbols.file.target, Layout::Plain, &members, None).unwrap();
+    image.write_to(&mut elf).unwrap();
     assert!(object::File::parse(&elf.get_ref()[..]).unwrap().symbols().next().is_some());
 }
 
@@ -133,8 +135,27 @@ pub fn pipeline(bytes: &[u8]) {
     for (name, bytes) in SOURCE_NAMES.iter().zip(&files[1..]) {
         fs::write(folder.join(name), bytes).unwrap();
     }
+    check_run(options, flags, folder);
+}
+
+/// A byte of options, then a recording, V8's dump, the script that it names and that one's map.
+pub fn javascript(bytes: &[u8]) {
+    let Some((&flags, rest)) = bytes.split_first() else { return };
+    let folder = scratch();
+    let files = split(rest);
+    let mut options = Options::new(write_recording(folder, files[0], &[]));
+    for (name, bytes) in [SOURCE_NAMES[0], "app.js", "app.js.map"].iter().zip(&files[1..]) {
+        fs::write(folder.join(name), bytes).unwrap();
+    }
+    options.source_maps = true;
+    options.jit_dirs = vec![folder.to_owned()];
+    check_run(options, flags, folder);
+}
+
+fn check_run(mut options: Options, flags: u8, folder: &Path) {
     options.only_sampled = flags & 1 != 0;
     options.pack = flags & 2 != 0;
+    options.by_function = flags & 4 != 0;
     options.elf_dir = Some(folder.join("elfs"));
     let output = crate::command::inject::output_path(&options);
     let report = match inject(&options) {

@@ -25,6 +25,24 @@ impl Files {
         Self(files)
     }
 
+    /// Two workers that were forked before the recording began, and share memory and a dump.
+    pub fn of_workers() -> Self {
+        let mut dump = Dump::new(PID);
+        dump.load(at(1), CODE, "inherited", &NOPS[..16]);
+        dump.load_by((CHILD, CHILD), at(2), CODE + 0x1000, "shared");
+        dump.load_by((PID, CHILD + 1), at(3), CODE + 0x40, "own");
+        let mut recording = Recording::with(plain());
+        for pid in [CHILD, CHILD + 1] {
+            recording.comm(pid, pid, 0, "worker").anon(pid, 0, CODE, 0x1000).marker_of(pid, 0, PID);
+            recording.shared(pid, 0, CODE + 0x1000, 0x1000, 9);
+        }
+        for (time, offset) in (10..).zip([0, 0x40, 0x1000]) {
+            recording.sample(CHILD + 1, at(time), CODE + offset);
+        }
+        let recording = Scratch::with(&recording, &[]).read("perf.data");
+        Self(vec![recording, dump.bytes(), perf_map(), Vec::new()])
+    }
+
     pub fn name(&self, index: usize) -> String {
         match index {
             RECORDING if self.0.len() == PARTS => "perf.data".to_owned(),

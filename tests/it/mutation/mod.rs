@@ -2,6 +2,7 @@
 //! names a file and leaves no output, or an output that can be read again.
 
 mod inputs;
+mod javascript;
 
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -146,12 +147,31 @@ fn cuts_and_changes_of_an_oprofile_dump() {
 }
 
 #[test]
+fn cuts_and_changes_of_a_source_map_cost_no_name() {
+    let mut files = javascript::files();
+    let whole = javascript::inject(&files);
+    assert!(whole.sampled_functions[0].name.starts_with("JS:*total "), "{whole:?}");
+    let map = files[3].1.clone();
+    for (change, bytes) in [cuts(&map), changed_fields(&map)].concat() {
+        files[3].1 = bytes;
+        assert_eq!(javascript::inject(&files).samples.jit_named, 1, "{change}");
+    }
+}
+
+#[test]
 #[ignore = "writes the seeds for tests/fuzz/run"]
 fn the_fuzzers_start_from_accepted_inputs() {
     const SEPARATOR: &[u8] = b"\n-8<-\n";
-    for (number, layout) in layouts().iter().enumerate() {
-        let files = Files::new(layout);
-        assert_eq!(inject(&files.lay_out(), "perf.data", "out", 0).unwrap().samples.total, 6);
+    let write = |target, number, seed: &[u8]| {
+        let folder = checkout("target/fuzz/corpus").join(target);
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join(format!("seed-{number}")), seed).unwrap();
+    };
+    let javascript = javascript::files().map(|(_, bytes)| bytes).join(SEPARATOR);
+    write("javascript", 0, &[&[4][..], &javascript].concat());
+    let all = layouts().into_iter().map(|layout| Files::new(&layout)).chain([Files::of_workers()]);
+    for (number, files) in all.enumerate() {
+        assert!(inject(&files.lay_out(), "perf.data", "out", 0).unwrap().samples.jit_named > 0);
         let Files(files) = files;
         let recording = [&files[..1], &files[PARTS..]].concat().join(SEPARATOR);
         let pipeline = [&[number as u8][..], &files.join(SEPARATOR)].concat();
@@ -163,9 +183,7 @@ fn the_fuzzers_start_from_accepted_inputs() {
             ("pipeline", &pipeline),
         ];
         for (target, seed) in seeds {
-            let folder = checkout("target/fuzz/corpus").join(target);
-            fs::create_dir_all(&folder).unwrap();
-            fs::write(folder.join(format!("seed-{number}")), seed).unwrap();
+            write(target, number, seed);
         }
     }
 }
