@@ -49,7 +49,9 @@ pub(super) fn lay_out<'a>(
         "only some have code",
     )?;
     require(start >= first_offset(has_code), "the first lies in the headers")?;
+    // samply takes each entry for the start of a function, which would cut a merged symbol up.
     let has_frames = has_code
+        && layout != Layout::ByFunction
         && end < REACH_OF_FRAMES
         && members.iter().any(|member| !member.unwind_entries.is_empty());
 
