@@ -478,6 +478,9 @@ fn the_verdict_agrees_with_what_perf_shows() {
         );
         let lines =
             places.lines().filter_map(|place| place.rsplit_once(':')?.1.trim().parse::<u32>().ok());
-        assert_eq!(samples["jit_with_line"], lines.filter(|&line| line > 0).count(), "{name}");
+        // perf cannot tell a function's first line from the line of the sample.
+        let counted = ["jit_with_line", "jit_with_first_line"].map(|field| &samples[field]);
+        let counted: u64 = counted.iter().map(|count| count.as_u64().unwrap()).sum();
+        assert_eq!(counted, lines.filter(|&line| line > 0).count() as u64, "{name}");
     }
 }

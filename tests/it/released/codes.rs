@@ -10,7 +10,9 @@ const WARNINGS: &str = "
     map-bad-lines map-overlap source-unreadable source-untrusted source-guessed over-limit
     lines-lost unwind-lost clock-estimated clock-coarse no-times recording-truncated elf-missing
     code-unread unreported-code aux-keeps-all feature-dropped unknown-records bundle-missing
-    not-injected";
+    not-injected
+    source-map-lost inheritance-unknown capture-late unwind-reused rows-apart interpreted-code
+    stream-ignored elf-replaced bundle-replaced record-limited";
 
 const ERRORS: &str = "read wrong-format damaged over-limit input-changed refused write";
 
@@ -21,7 +23,9 @@ const FAULTS: &str = "
     control-character line-bias lines-out-of-place lines-without-load rows-over-limit rows-missing
     rows-unsorted row-outside row-without-place file-overwritten file-assumed folder-overwritten
     file-lost file-latin1 file-url file-colon file-over-limit unwind-unreadable unwind-header-first
-    unwind-misplaced unwind-without-load";
+    unwind-misplaced unwind-without-load
+    bytecode-offsets file-lags header-machine inlined-offsets inlined-rows lines-size
+    rows-end-ranges";
 
 #[test]
 fn every_code_is_still_in_the_manual() {

@@ -36,6 +36,8 @@ fn every_flag_is_accepted() {
         "completions fish",
         "completions powershell",
         "completions zsh",
+        "--by-function --source-maps",
+        "bundle out fourth --name run.data --jit-only --sources --source-dir . --source-dir .",
     ] {
         assert_status(&scratch, line, 0);
     }
@@ -68,6 +70,45 @@ fn capture_keeps_its_flags_and_statuses() {
     // No process has this PID. An unknown flag would give 2.
     assert_status(&scratch, &format!("capture -p {PID}"), 1);
     assert_status(&scratch, &format!("capture --pid {PID}"), 1);
+}
+
+#[test]
+fn record_keeps_its_flags_statuses_and_folder() {
+    let perf = recorder().path;
+    let scratch = Scratch::new();
+    scratch.write("agent.so", "");
+    let record = |line: &str, status| {
+        let start = ["record", "--perf", perf.to_str().unwrap(), "--perf-args", "-e cpu-clock:u"];
+        scratch.run(&[&start[..], &Vec::from_iter(line.split_whitespace())].concat()).exits(status)
+    };
+    record("true", 0);
+    record("--call-graph none --no-jvm-agent --all-functions --pack -q -- true", 0);
+    record("-o first --jvm-agent agent.so --only-sampled --by-function --source-maps -v true", 0);
+    record(
+        "--output second --jit-dir . --elf-dir elves --buildid-dir cache --json json -f true",
+        0,
+    );
+    let runtimes = ["node", "deno", "bun", "java", ".net", "julia", "erlang", "python"];
+    let unswitched = runtimes.map(|name| format!("--no-switch {name} ")).concat();
+    record(&format!("{unswitched} --buildid-cache --strict true"), 3);
+    record("-o first true", 1);
+    record("", 2);
+    record("./agent.so", 126);
+    record("./absent", 127);
+    for name in ["profile/perf.data", "profile/original/perf.data", "profile-2/perf.data"] {
+        assert!(scratch.path(name).is_file(), "{name} is not among {:?}", scratch.files());
+    }
+}
+
+#[test]
+fn a_bundles_runs_and_sources_keep_their_places() {
+    let scratch = workload();
+    scratch.write("hot.js", "spin()\n");
+    assert_status(&scratch, "", 0);
+    assert_status(&scratch, "bundle --sources --name run.data perf.data.jitted profile", 0);
+    for name in ["profile/run.data", "profile/run.data.src/hot.js"] {
+        assert!(scratch.path(name).is_file(), "{name} is not among {:?}", scratch.files());
+    }
 }
 
 #[test]

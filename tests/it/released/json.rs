@@ -67,6 +67,16 @@ fn a_run() {
 }
 
 #[test]
+fn a_runs_functions_and_advisory_marks() {
+    assert_has(
+        &json_of(&workload(), &[]),
+        "samples.jit_with_first_line:number warnings[].advisory:boolean
+        sampled_functions[].name:string sampled_functions[].file:string
+        sampled_functions[].samples:number sampled_functions[].samples_on_stack:number",
+    );
+}
+
+#[test]
 fn a_failure() {
     for args in [&["-i", "absent"][..], &["inspect", "absent"], &["bundle", "absent", "profile"]] {
         let failure = json_of(&workload(), args);
@@ -130,5 +140,19 @@ fn a_bundle() {
         &json_of(&scratch, &["bundle", "perf.data.jitted", "profile"]),
         "binaries:number unchecked:number debug_files:number
         missing[].path:string missing[].build_id:string missing[].reason:string",
+    );
+}
+
+#[test]
+fn a_bundles_sources_and_warnings() {
+    let scratch = workload();
+    scratch.inject(&[]);
+    let bundle = |input| json_of(&scratch, &["bundle", "--sources", input, "profile"]);
+    assert_has(&bundle("perf.data.jitted"), "missing_sources[]:string");
+    scratch.write("hot.js", "spin()\n");
+    assert_has(&bundle("perf.data.jitted"), "sources[]:string");
+    assert_has(
+        &bundle("perf.data"),
+        "warnings[].code:string warnings[].message:string warnings[].advisory:boolean",
     );
 }

@@ -5,8 +5,8 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 
 use jitinject::{
-    Counts, Error, ErrorKind, Options, Repair, Report, Samples, SourceReport, Unnamed, Warning,
-    inject,
+    Counts, Error, ErrorKind, Options, Repair, Report, SampledFunction, Samples, SourceReport,
+    Unnamed, Warning, inject,
 };
 use serde::Serialize;
 
@@ -26,6 +26,7 @@ const _TRAITS: fn() = || {
     cloneable::<Options>();
     result::<(Report, SourceReport, Repair, Warning)>();
     tally::<(Samples, Unnamed, Counts)>();
+    result::<SampledFunction>();
     error::<Error>();
     kind::<ErrorKind>();
 };
@@ -69,6 +70,23 @@ fn options_and_reports_keep_their_fields() {
     let Warning { code, message, .. } = warnings.remove(0);
     let warning: (&'static str, String) = (code, message);
     assert!(matches!(warning, ("dump-truncated", message) if message.contains(DUMP)));
+}
+
+#[test]
+fn reports_keep_their_functions_and_advisory_marks() {
+    let scratch = workload();
+    let mut options = Options::new(scratch.path("perf.data"));
+    assert_eq!([options.by_function, options.source_maps], [false; 2]);
+    options.jit_dirs = vec![scratch.path("")];
+
+    let report = inject(&options).unwrap();
+    assert_eq!(report.samples.jit_with_first_line, 0_u64);
+    assert!(!report.warnings[0].advisory);
+    let mut functions: Vec<SampledFunction> = report.sampled_functions;
+    let SampledFunction { name, file, samples, samples_on_stack, .. } = functions.remove(0);
+    let function: (String, Option<String>, u64, Option<u64>) =
+        (name, file, samples, samples_on_stack);
+    assert_eq!(function, ("hot".into(), Some("hot.js".into()), 1, Some(1)));
 }
 
 #[test]

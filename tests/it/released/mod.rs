@@ -1,4 +1,4 @@
-//! What release 0.1.0 offers to programs and scripts. All of it must keep working, so nothing here
+//! What the releases offer to programs and scripts. All of it must keep working, so nothing here
 //! is ever changed or removed. Every test allows for additions.
 
 mod codes;
