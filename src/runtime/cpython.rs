@@ -26,9 +26,11 @@ pub const RUNTIME: Runtime = Runtime {
         Program {
             name: "Python",
             binaries: &["python", "libpython"],
-            switch: "run Python 3.13 or later with -X perf_jit, and record with --call-graph dwarf",
+            switch: "Python names its functions in DWARF stacks from 3.13 on, with -X perf_jit and \
+                --call-graph dwarf; before 3.12 it reports none",
             environment,
             shortfall,
+            without_dump,
             needs_dwarf: true,
             ..PROGRAM
         },
@@ -58,6 +60,13 @@ fn shortfall(setup: &Setup) -> Option<(&'static str, &'static str)> {
     (!setup.has_dwarf_stacks).then_some((
         "shows its functions in these stacks only if it was built with frame pointers",
         "if they are missing, use Python 3.13 or later and add --call-graph dwarf",
+    ))
+}
+
+fn without_dump(setup: &Setup) -> Option<(&'static str, &'static str)> {
+    (setup.has_dwarf_stacks && !has_cinderx_switches(setup)).then_some((
+        "wrote no jitdump, so its stacks show at most the innermost Python function",
+        "use Python 3.13 or later, without -E or -I",
     ))
 }
 

@@ -91,8 +91,8 @@ const ALL: [&Runtime; 20] = [
     &cpython::RUNTIME,
 ];
 
-pub const ANY_SWITCH: &str = "record with `jitinject record`, or switch on the runtime's jitdump or \
-    perf map yourself; if it wrote one, pass its folder with --jit-dir";
+pub const ANY_SWITCH: &str = "switch on the runtime's jitdump or perf map, as `jitinject record` \
+    does for the common ones; if it wrote one, pass its folder with --jit-dir";
 
 /// The file name of the JVMTI agent that is built with perf.
 pub const JVM_AGENT: &str = "libperf-jvmti.so";

@@ -19,6 +19,8 @@ pub struct Program {
     pub trial: Option<Trial>,
     /// What a profile of it lacks in this setup, and the cure.
     pub shortfall: fn(&Setup) -> Option<(&'static str, &'static str)>,
+    /// The same if it ran and wrote no jitdump, where this setup should have brought one.
+    pub without_dump: fn(&Setup) -> Option<(&'static str, &'static str)>,
     /// Whether its functions show only in stacks that are unwound with DWARF.
     pub needs_dwarf: bool,
     /// The PID in the name of a file that its switches leave besides a dump and a map.
@@ -34,6 +36,7 @@ pub const PROGRAM: Program = Program {
     environment: |_| Vec::new(),
     trial: None,
     shortfall: |_| None,
+    without_dump: |_| None,
     needs_dwarf: false,
     pid_in_log_name: |_| None,
 };
@@ -52,6 +55,8 @@ pub struct Setup<'run> {
     /// Absolute.
     pub dump_folder: &'run Path,
     pub has_dwarf_stacks: bool,
+    /// Whether files can be made in the working directory.
+    pub can_write_here: bool,
     pub jvm_agent: Option<&'run Path>,
     /// The words of the command and of the scripts that it names.
     pub words: &'run [OsString],

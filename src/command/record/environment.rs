@@ -37,6 +37,7 @@ pub fn switched_programs() -> Vec<&'static str> {
     let setup = Setup {
         dump_folder: Path::new("/"),
         has_dwarf_stacks: false,
+        can_write_here: true,
         jvm_agent: None,
         words: &[],
         inherited: &[],

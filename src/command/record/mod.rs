@@ -77,6 +77,7 @@ pub fn record(request: &Request, folder: &ProfileFolder) -> Result<Outcome> {
     let setup = Setup {
         dump_folder: &path::absolute(folder.inputs()).map_err(cannot_start)?,
         has_dwarf_stacks: perf_arguments.has_dwarf_stacks(),
+        can_write_here: tempfile::tempfile_in(".").is_ok(),
         jvm_agent: jvm_agent.as_deref(),
         words: &words,
         inherited: &inherited,

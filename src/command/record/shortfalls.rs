@@ -1,6 +1,6 @@
 //! What a profile lacks because of the way in which it had to be recorded.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::environment::Environment;
 use super::gather::Family;
@@ -22,11 +22,13 @@ pub fn of(family: &Family, setup: &Setup, environment: &Environment) -> Vec<Warn
     let samples = samples_by_program(family);
     for program in runtime::programs() {
         let name = program.name;
-        let is_busy = |count: &u64| count * SLIGHT_SHARE >= family.recording.samples;
-        if !samples.get(name).is_some_and(is_busy) || !environment.switched.contains(&name) {
+        let is_busy = |count: u64| count > 0 && count * SLIGHT_SHARE >= family.recording.samples;
+        let samples = samples.get(name).copied().unwrap_or_default();
+        if !is_busy(samples.all) || !environment.switched.contains(&name) {
             continue;
         }
-        if let Some((lack, advice)) = (program.shortfall)(setup) {
+        let without_dump = (program.without_dump)(setup).filter(|_| is_busy(samples.without_dump));
+        for (lack, advice) in (program.shortfall)(setup).into_iter().chain(without_dump) {
             warn(&format!("{name} {lack}"), advice);
         }
         for withheld in environment.withheld.iter().filter(|withheld| withheld.program == name) {
@@ -57,14 +59,27 @@ pub fn of(family: &Family, setup: &Setup, environment: &Environment) -> Vec<Warn
     warnings
 }
 
-fn samples_by_program(family: &Family) -> HashMap<&'static str, u64> {
+#[derive(Clone, Copy, Default)]
+struct ProgramSamples {
+    all: u64,
+    /// Those of its processes that have no jitdump, nor were forked from one that has.
+    without_dump: u64,
+}
+
+fn samples_by_program(family: &Family) -> HashMap<&'static str, ProgramSamples> {
+    let processes = &family.recording.processes;
+    let with_dump: HashSet<LifeId> = processes.markers.iter().map(|marker| marker.life).collect();
     let by_life = samples_by_life(family.recording);
-    let mut by_program = HashMap::new();
+    let mut by_program = HashMap::<_, ProgramSamples>::new();
     for (id, _) in family.lives() {
         if let Some(count) = by_life.get(&id)
-            && let Some(program) = runtime::program_of(&family.recording.processes.binaries(id))
+            && let Some(program) = runtime::program_of(&processes.binaries(id))
         {
-            *by_program.entry(program.name).or_default() += count;
+            let samples = by_program.entry(program.name).or_default();
+            samples.all += count;
+            if !processes.lineage(id, Default::default()).any(|(id, _)| with_dump.contains(&id)) {
+                samples.without_dump += count;
+            }
         }
     }
     by_program

@@ -8,13 +8,19 @@ pub(super) const PROGRAMS: &[Program] = &[
         binaries: &["node", "nodejs", "libnode"],
         switch: "run Node with --perf-prof",
         interpreter: Some(IGNITION),
-        environment: |setup| variables("NODE_OPTIONS", " ", setup),
+        environment: node_environment,
         // Node 10 allows only some of the flags in NODE_OPTIONS, and exits at any other.
         trial: Some(Trial {
             commands: &["node", "nodejs"],
             arguments: &["--version"],
             is_required: false,
         }),
+        without_dump: |_| {
+            Some((
+                "wrote no jitdump, so its code has no lines or instructions",
+                "run it in a folder that it can write to, and let NODE_OPTIONS reach it",
+            ))
+        },
         pid_in_log_name,
         ..PROGRAM
     },
@@ -22,7 +28,9 @@ pub(super) const PROGRAMS: &[Program] = &[
         name: "Deno",
         binaries: &["deno"],
         switch: "run Deno with --v8-flags=--perf-prof",
-        environment: |setup| variables("DENO_V8_FLAGS", ",", setup),
+        environment: deno_environment,
+        // It exits at a flag that its V8 lacks, and older ones cannot be told where to write.
+        trial: Some(Trial { commands: &["deno"], arguments: &["eval", "0"], is_required: false }),
         pid_in_log_name,
         ..PROGRAM
     },
@@ -56,14 +64,37 @@ const IGNITION: Interpreter = Interpreter {
         function as a caller",
 };
 
-fn variables(name: &'static str, separator: &'static str, setup: &Setup) -> Vec<Variable> {
+/// V8 writes its dump and log in the working directory, and `NODE_OPTIONS` cannot move them. If it
+/// may not, Node 20 prints the log on standard output, and Node 26 aborts.
+fn node_environment(setup: &Setup) -> Vec<Variable> {
+    let flags = flags(setup).filter(|_| setup.can_write_here);
+    flags.map(|flag| Variable::in_list("NODE_OPTIONS", " ", flag)).collect()
+}
+
+fn deno_environment(setup: &Setup) -> Vec<Variable> {
+    // Every V8 has the flags that write files, so the trial tries only those that move them.
+    let variable = |flag: &str, trial_value| Variable {
+        trial_value: Some(trial_value),
+        ..Variable::in_list("DENO_V8_FLAGS", ",", flag)
+    };
+    let mut variables = Vec::from_iter(flags(setup).map(|flag| variable(flag, "--no-perf-prof")));
+    // A comma would end the flag, and V8 expands `%` in the name of its log.
+    match setup.dump_folder.to_str().filter(|folder| !folder.contains([',', '%'])) {
+        Some(folder) => variables.extend([
+            variable(&format!("--perf-prof-path={folder}"), "--perf-prof-path=."),
+            variable(&format!("--logfile={folder}/v8.log"), "--logfile=v8.log"),
+        ]),
+        None if setup.can_write_here => {}
+        None => variables.clear(),
+    }
+    variables
+}
+
+fn flags(setup: &Setup) -> impl Iterator<Item = &'static str> {
     // A signal costs the dump its last buffer, which often has the hottest function. The map is
     // written line by line, and then has the name.
-    let mut flags = vec!["--perf-prof", "--perf-basic-prof", "--interpreted-frames-native-stack"];
-    if setup.has_dwarf_stacks {
-        flags.push("--perf-prof-unwinding-info");
-    }
-    flags.into_iter().map(|flag| Variable::in_list(name, separator, flag)).collect()
+    let always = ["--perf-prof", "--perf-basic-prof", "--interpreted-frames-native-stack"];
+    always.into_iter().chain(setup.has_dwarf_stacks.then_some("--perf-prof-unwinding-info"))
 }
 
 /// Each of the flags turns on V8's log, which `PrepareLogFileName` calls `isolate-0x…-PID-v8.log`.

@@ -97,6 +97,18 @@ fn a_user_who_is_not_root_gets_stacks_with_perfs_own_event() {
     assert!(stacks.iter().filter(is_called).count() >= 50);
 }
 
+#[test]
+fn node_in_a_folder_that_it_cannot_write_to_runs_unharmed() {
+    need(&["node"]);
+    let scratch = Scratch::new();
+    let mut command = record(&scratch);
+    // Not even root can make a file there.
+    command.current_dir("/proc").arg("-o").arg(scratch.path("profile"));
+    let run = Run::of(command.args(["--", "node", "-p", &format!("{SPIN}, 42")])).success();
+    assert_eq!(run.stdout, "42\n");
+    assert!(run.stderr.contains("a folder that it can write to"), "{}", run.stderr);
+}
+
 fn record_java(flags: &[&str], java_flags: &[&str]) -> (Scratch, Run) {
     need(&["javac", "java"]);
     let scratch = Scratch::new();
@@ -151,7 +163,8 @@ fn cpython_behind_a_script_has_its_callers() {
     let scratch = Scratch::new();
     copy_program(&scratch, "hot.py");
     write_script(&scratch, "test", &format!("'{}' -B hot.py", python().display()));
-    Run::of(record(&scratch).args(JSON).args(["--", "./test"])).success();
+    let run = Run::of(record(&scratch).args(JSON).args(["--", "./test"])).success();
+    assert!(!run.stderr.contains("record-limited"), "{}", run.stderr);
     assert_tidy(&scratch, &["hot.py", "test"]);
     for perf in perfs() {
         let (below_drive, all) = samples_in(perf, &scratch.path("profile/perf.data"), "py::drive");
@@ -165,4 +178,16 @@ fn cpython_that_could_not_be_foreseen_is_told_of_dwarf() {
     let command = ["--", "sh", "-c", "$HIDDEN -c 'sum(range(20_000_000))'"];
     let run = Run::of(record(&scratch).env("HIDDEN", python()).args(command)).success();
     assert!(run.stderr.contains("add --call-graph dwarf"), "{}", run.stderr);
+}
+
+#[test]
+fn cpython_that_writes_only_a_map_is_told_what_its_stacks_lack() {
+    let scratch = Scratch::new();
+    copy_program(&scratch, "hot.py");
+    // That is all that 3.12 can do.
+    let mut command = record(&scratch);
+    command.env("PYTHON_PERF_JIT_SUPPORT", "0").args(JSON).arg(python()).args(["-B", "hot.py"]);
+    let run = Run::of(&mut command).success();
+    assert_eq!(verdict(&scratch)["sources"][0]["kind"], "perf-map");
+    assert!(run.stderr.contains("at most the innermost"), "{}", run.stderr);
 }

@@ -44,6 +44,24 @@ fn a_switch_that_an_old_version_stops_at_is_left_out() {
 }
 
 #[test]
+fn deno_writes_into_the_profiles_folder_if_it_can_be_told_to() {
+    let scratch = Scratch::new();
+    write_script(&scratch, "bin/deno", "");
+    let flags = |folder| {
+        environment(&scratch, record(&scratch).args(["-o", folder]))
+            .remove("DENO_V8_FLAGS")
+            .unwrap()
+    };
+    let folder = scratch.path("new/original").display().to_string();
+    assert!(flags("new").ends_with(&format!("-path={folder},--logfile={folder}/v8.log")));
+    assert!(flags("with,comma").split(',').all(|flag| flag.starts_with("--")));
+
+    write_script(&scratch, "bin/deno", "case $DENO_V8_FLAGS in *-path=*) exit 1;; esac");
+    let old = flags("old");
+    assert!(old.starts_with("--perf-prof,") && !old.contains("-path="), "{old}");
+}
+
+#[test]
 fn cpythons_switch_is_left_out_for_cinderx() {
     let scratch = Scratch::new();
     assert!(environment(&scratch, &mut record(&scratch)).contains_key("PYTHONPERFSUPPORT"));
