@@ -8,7 +8,7 @@ pub const RUNTIME: Runtime = Runtime {
             name: "Numba",
             binaries: &["libllvmlite"],
             switch: "Numba reports its code only with NUMBA_ENABLE_PROFILING=1 and an LLVM that was built \
-                with LLVM_USE_PERF, which that of its PyPI package is not",
+                with LLVM_USE_PERF, and its usual packages report none",
             ..PROGRAM
         },
         Program {
@@ -18,7 +18,7 @@ pub const RUNTIME: Runtime = Runtime {
             shortfall: |setup| {
                 (!has_cinderx_switches(setup)).then_some((
                     "cannot compile while CPython's perf support is on",
-                    "give it switches of its own, which keep that off",
+                    "set CINDERX_JIT_PERF_MAP=1, which keeps that off, or add --no-switch python",
                 ))
             },
             ..PROGRAM

@@ -15,7 +15,12 @@ pub const RUNTIME: Runtime = Runtime {
                 }]
             },
             // `JSCInitialize` exits at an option that it does not know, and Bun 1.1 lacks this one.
-            trial: Some(Trial { commands: &["bun"], arguments: &["-e", "0"], is_required: true }),
+            // With the project's configuration, it would run the scripts that are preloaded there.
+            trial: Some(Trial {
+                commands: &["bun"],
+                arguments: &["--config=/dev/null", "-e", "0"],
+                is_required: true,
+            }),
             ..PROGRAM
         },
         Program {

@@ -30,7 +30,12 @@ pub(super) const PROGRAMS: &[Program] = &[
         switch: "run Deno with --v8-flags=--perf-prof",
         environment: deno_environment,
         // It exits at a flag that its V8 lacks, and older ones cannot be told where to write.
-        trial: Some(Trial { commands: &["deno"], arguments: &["eval", "0"], is_required: false }),
+        // Unlike `eval`, this subcommand checks the flags without filling Deno's cache.
+        trial: Some(Trial {
+            commands: &["deno"],
+            arguments: &["completions", "bash"],
+            is_required: false,
+        }),
         pid_in_log_name,
         ..PROGRAM
     },
