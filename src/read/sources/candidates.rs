@@ -85,7 +85,9 @@ fn originals(dumps: &[Result<Parsed, Warning>]) -> Vec<usize> {
     let original = |(number, dump): (usize, &Result<Parsed, Warning>)| {
         let Ok(Parsed { file, functions, .. }) = dump else { return number };
         let Some(function) = functions.first() else { return number };
-        let start = (file.pid, function.time.0, function.start, function.name_at);
+        // A forked child's dump can begin with all of its parent's, and differs only by its name.
+        let name = name_of(file.path()).to_owned();
+        let start = (name, file.pid, function.time.0, function.start, function.name_at);
         let first: usize = *firsts.entry(start).or_insert(number);
         let is_copy = |other: &Parsed| {
             other.file.bytes.starts_with(&file.bytes) || file.bytes.starts_with(&other.file.bytes)

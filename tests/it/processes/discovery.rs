@@ -186,3 +186,19 @@ fn a_running_containers_dump_is_found_and_its_elves_outlive_it() {
         assert_eq!(perf.names(&injected.output), ["inside"]);
     }
 }
+
+#[test]
+fn a_childs_dump_that_begins_with_all_of_its_parents_is_no_copy() {
+    let parent = dump_of(PID, "inherited");
+    let mut child = dump_of(PID, "inherited");
+    child.load_by((CHILD, CHILD), at(12), B, "child's");
+    let mut recording = Recording::new();
+    recording.jit_process(PID).fork(PID, at(10), CHILD);
+    recording.marker(CHILD, at(11), format!("/nonexistent/jit-{CHILD}.dump"));
+    recording.sample(PID, at(20), A).sample(CHILD, at(21), A).sample(CHILD, at(22), B);
+    let scratch = Scratch::with(&recording, &[&parent]);
+    scratch.write(format!("jit-{CHILD}.dump"), child.bytes());
+    let injected = scratch.inject(&[]);
+    assert_eq!(injected.stderr, "");
+    assert_eq!(injected.json["samples"]["jit_named"], 3);
+}
