@@ -53,20 +53,6 @@ fn dump_of(pid: u32, name: &str) -> Dump {
     Dump::new(pid).load(at(1), A, name, &NOPS).clone()
 }
 
-trait SharedDump {
-    /// A load of [`NOPS`] whose record names this process and thread.
-    fn load_by(&mut self, ids: (u32, u32), time: u64, start: u64, name: &str) -> &mut Self;
-}
-
-impl SharedDump for Dump {
-    fn load_by(&mut self, (pid, tid): (u32, u32), time: u64, start: u64, name: &str) -> &mut Self {
-        let ids = self.body().u32(pid).u32(tid).done();
-        let record = self.records.len();
-        self.load(time, start, name, &NOPS).records[record + 16..][..8].copy_from_slice(&ids);
-        self
-    }
-}
-
 /// A process with memory for code, but no marker.
 fn unmarked(layout: Layout) -> Recording {
     Recording::with(layout).exec(PID, at(0), "jit").anon(PID, at(0) + 2000, CODE, CODE_SIZE).clone()

@@ -52,11 +52,12 @@ pub enum Step {
 /// How a fork reports its code.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Habit {
-    OwnDump,
+    /// In a dump of its own.
+    Apart,
     /// In its parent's dump, under its own PID.
-    OwnPid,
+    UnderItsPid,
     /// There too, but under the PID in the dump's header and its own thread id.
-    OwnThread,
+    UnderItsThread,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -127,7 +128,7 @@ impl World {
     pub fn play(steps: &[(usize, Step)], attach: Option<Attach>) -> Self {
         let mut world = Self { attach, has_begun: attach.is_none(), ..Self::default() };
         let memory = Memory { shared_at: Some(SHARED), ..Memory::default() };
-        world.add_process(1, Habit::OwnDump, world.is_chosen(0), memory);
+        world.add_process(1, Habit::Apart, world.is_chosen(0), memory);
         world.record(0, |recording| {
             recording.exec(PID, at(1), "runtime").shared(
                 PID,
@@ -193,7 +194,7 @@ impl World {
     fn begin_dump(&mut self, who: usize, time: u64) {
         let process = &mut self.processes[who];
         let pid = process.pid;
-        process.habit = Habit::OwnDump;
+        process.habit = Habit::Apart;
         process.memory.dumps.push(pid);
         if let Entry::Vacant(entry) = self.dumps.entry(pid) {
             entry.insert(Dump { time, ..Dump::new(pid) });
@@ -286,7 +287,7 @@ impl World {
         let dump = self.dumps.get_mut(&founder).unwrap();
         let start = dump.records.len();
         let result = write(dump);
-        let stated = if habit == Habit::OwnThread { founder } else { pid };
+        let stated = if habit == Habit::UnderItsThread { founder } else { pid };
         dump.records[start + 16..][..8]
             .copy_from_slice(&[stated.to_le_bytes(), pid.to_le_bytes()].concat());
         result
@@ -305,7 +306,7 @@ impl World {
             name: name.to_owned(),
             unit,
             writer: pid,
-            is_founders: habit == Habit::OwnDump,
+            is_founders: habit == Habit::Apart,
             is_bequeathed: false,
         }
     }
@@ -338,10 +339,11 @@ impl World {
         let Process { pid, is_target, ref memory, .. } = self.processes[who];
         let is_target = if self.has_begun { is_target } else { self.is_chosen(child) };
         // With unique indexes, such a fork that is not recorded looks just like a thread that has ended.
-        let habit = if habit == Habit::OwnThread && !is_target { Habit::OwnPid } else { habit };
+        let habit =
+            if habit == Habit::UnderItsThread && !is_target { Habit::UnderItsPid } else { habit };
         self.add_process(pid, habit, is_target, memory.clone());
         self.record(who, |recording| recording.fork(pid, time, PID + child as u32));
-        if habit == Habit::OwnDump {
+        if habit == Habit::Apart {
             self.begin_dump(child, time);
         }
     }

@@ -8,7 +8,8 @@ use crate::support::*;
 
 fn steps() -> impl Strategy<Value = Vec<(usize, Step)>> {
     let range = || (0..UNITS, 1..=4u64);
-    let habit = prop_oneof![Just(Habit::OwnDump), Just(Habit::OwnPid), Just(Habit::OwnThread)];
+    let habit =
+        prop_oneof![Just(Habit::Apart), Just(Habit::UnderItsPid), Just(Habit::UnderItsThread)];
     let step = prop_oneof![
         8 => range().prop_map(|(unit, units)| Step::Load { unit, units }),
         3 => range().prop_map(|(unit, units)| Step::SharedLoad { unit, units }),

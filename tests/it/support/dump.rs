@@ -65,6 +65,21 @@ impl Dump {
         self.load_sized(time, start, code.len() as u64, name, code)
     }
 
+    /// A load of [`super::NOPS`] whose record names this process and thread.
+    pub fn load_by(
+        &mut self,
+        (pid, tid): (u32, u32),
+        time: u64,
+        start: u64,
+        name: &str,
+    ) -> &mut Self {
+        let ids = self.body().u32(pid).u32(tid).done();
+        let record = self.records.len();
+        self.load(time, start, name, &super::NOPS).records[record + 16..][..8]
+            .copy_from_slice(&ids);
+        self
+    }
+
     /// A load whose stated size need not be that of `code`, which may be empty.
     pub fn load_sized(
         &mut self,
