@@ -290,6 +290,77 @@ fn functions_without_baseline_code_are_known_by_their_optimised_code() {
     assert_eq!(program.seen(&offsets.concat()).lines, places(&[&alone[..], &inlined].concat()));
 }
 
+/// The top level of a script of three lines, and a function whose lines follow those closely.
+const TOP: Source = Source { name: "", file: MAIN.file, positions: &[(1, 1), (3, 19), (3, 40)] };
+const MIX: Source =
+    Source { name: "mix", file: HASH.file, positions: &[(4, 13), (5, 24), (6, 24), (7, 17)] };
+
+fn whole(function: Source) -> Vec<Step> {
+    (0..function.positions.len()).map(|at| (function, at)).collect()
+}
+
+/// A dump whose only baseline code is the runtime's own, as that of a small program can be.
+fn small_program() -> Program {
+    let positions = &[(19, 34), (20, 3), (21, 5), (21, 19), (21, 17), (23, 3), (23, 22)];
+    Program::with_baseline(&[Source { name: "option", file: "node:options", positions }])
+}
+
+#[test]
+fn maglevs_code_tells_the_positions_of_a_function_without_baseline_code() {
+    for (inner, files) in [(MIX, Files::Outer), (HASH, Files::Outer), (HASH, Files::OfRowBefore)] {
+        let steps = [(TOP, 0), (TOP, 1), (inner, 1), (inner, 2), (inner, 3), (TOP, 2), (TOP, 0)];
+        let mut program = small_program();
+        let alone = program.optimised("+", &whole(inner), files);
+        let inlined = program.optimised("*", &steps, files);
+        let seen = program.seen(&[alone, inlined].concat());
+        assert_eq!(seen.lines, places(&[&whole(inner)[..], &steps].concat()), "{files:?}");
+        assert_eq!(seen.inlined.iter().filter(|name| name.starts_with(inner.name)).count(), 3);
+    }
+}
+
+#[test]
+fn but_not_if_it_has_false_positions() {
+    let foreign = Source { positions: &[(1, 26), (6, 18)], ..MIX };
+    let mut program = small_program();
+    let offsets = program.optimised("+", &[(MIX, 0), (foreign, 0), (foreign, 1)], Files::Outer);
+    assert_eq!(program.seen(&offsets).lines, places(&[(MIX, 0); 3]));
+}
+
+#[test]
+fn a_caller_that_starts_among_the_lines_of_its_callee_does_not_take_them() {
+    let caller = Source { positions: &[(6, 10), (6, 31), (8, 3)], ..MAIN };
+    let steps = [(caller, 0), (caller, 1), (MIX, 1), (MIX, 2), (MIX, 3), (caller, 2)];
+    let mut program = small_program();
+    program.optimised("*", &whole(MIX), Files::Outer);
+    let offsets = program.optimised("*", &steps, Files::Outer);
+    assert_eq!(program.seen(&offsets).lines, places(&steps));
+}
+
+#[test]
+fn a_distant_row_of_an_unknown_function_is_not_put_in_the_callers_file() {
+    let mut program = small_program();
+    let offsets = program.optimised("*", &[(TOP, 0), (TOP, 1), (HASH, 1)], Files::Outer);
+    assert_eq!(program.seen(&offsets).lines, places(&[(TOP, 0), (TOP, 1), (TOP, 0)]));
+}
+
+#[test]
+fn one_chance_match_takes_no_row_from_a_function_without_baseline_code() {
+    let fib = Source { positions: &[(17, 13), (18, 9), (19, 16), (19, 34)], ..MAIN };
+    let mut program = small_program();
+    let offsets = program.optimised("*", &whole(fib), Files::Outer);
+    assert_eq!(program.seen(&offsets).lines, places(&whole(fib)));
+}
+
+#[test]
+fn a_hot_neighbour_that_explains_nothing_more_is_no_rival() {
+    let tiny = Source { name: "tiny", file: "/srv/tiny.js", positions: &[(40, 9), (41, 3)] };
+    let steps = [(MAIN, 1), (HASH, 2), (HASH, 3), (MAIN, 4), (HASH, 1)];
+    let mut program = Program::with_baseline(&[tiny, MAIN, HASH]);
+    program.optimised("*", &whole(tiny), Files::Outer);
+    let offsets = program.optimised("*", &steps, Files::Outer);
+    assert_eq!(program.seen(&offsets).lines, places(&steps));
+}
+
 #[test]
 fn without_any_baseline_code_only_a_function_that_shows_no_inlining_keeps_its_rows() {
     let alone = [(HASH, 0), (HASH, 1), (HASH, 3)];

@@ -22,6 +22,8 @@ impl Trust {
     pub const TRUE_POSITIONS: Self = Self(7.0);
     /// A false position can be some function's by chance.
     pub const SOME_FALSE_POSITIONS: Self = Self(4.0);
+    /// So can one of the table's own function, while those are not known.
+    pub const UNKNOWN_OWN_POSITIONS: Self = Self(4.0);
     /// Without baseline code, most inlined functions are unknown.
     pub const FEW_KNOWN_FUNCTIONS: Self = Self(1.5);
 }
@@ -179,7 +181,11 @@ impl Table {
 
     /// What a candidate adds to those that are chosen.
     fn score(&self, candidate: &Candidate) -> f32 {
-        self.trust.0 * self.spots_that_need(candidate).count() as f32 - candidate.cost
+        match self.spots_that_need(candidate).count() {
+            // Bonuses can outweigh its cost, but they are no reason to choose it.
+            0 => 0.0,
+            count => self.trust.0 * count as f32 - candidate.cost,
+        }
     }
 
     fn spots_that_need(&self, candidate: &Candidate) -> impl Iterator<Item = &Spot> {

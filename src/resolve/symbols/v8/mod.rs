@@ -19,6 +19,7 @@ use rayon::prelude::*;
 use self::catalogue::{Catalogue, Clue, JsFunctionId};
 use self::dialect::{Dialect, Files};
 use self::index::{Entry, Position};
+use self::unlisted::Unexplained;
 use super::file_names::{self, Scripts};
 use super::positions::SourceFunction;
 use super::table::Summary;
@@ -95,6 +96,10 @@ impl<'run> JavaScript<'run> {
             all.enter_scripts_of_rows(&compilations);
         }
         all.infer_unlisted(&compilations, scripts);
+        if all.dialect.files == Files::OwnOrOfRowBefore {
+            // The inferred positions are new evidence.
+            all.dialect = Dialect::of(&all, &compilations, scripts);
+        }
         all
     }
 
@@ -119,23 +124,21 @@ impl<'run> JavaScript<'run> {
             code.tier.is_optimised() && self.catalogue.functions[code.function].positions == 0
         };
         let find_unexplained = |&Compilation { code, table, .. }: &Compilation| {
-            if self.has_false_positions(code) {
-                return (code.function, Vec::new());
-            }
             let clues = self.clues(code, &self.rows(table), scripts);
             let owners = self.owners(code, table, &clues);
             let unowned = clues.iter().zip(owners).filter(|(_, owner)| owner.is_none());
             let mut clues: Vec<_> = unowned.map(|(clue, _)| *clue).collect();
             clues.dedup();
-            (code.function, clues)
+            (code, clues)
         };
         let found: Vec<_> =
             compilations.par_iter().filter(is_unlisted).map(find_unexplained).collect();
-        let mut unexplained = unlisted::Unexplained::new();
-        for (function, clues) in found {
-            unexplained.entry(function).or_default().extend(clues);
+        let mut unexplained = Unexplained::default();
+        for (code, clues) in found {
+            let script = self.catalogue.functions[code.function].script;
+            unexplained.add(code.function, script, &clues, !self.has_false_positions(code));
         }
-        let entries = unlisted::infer(&self.catalogue, &unexplained);
+        let entries = unexplained.infer(&self.catalogue);
         self.catalogue.inferred = self.catalogue.index(&[entries]);
     }
 

@@ -66,6 +66,8 @@ impl<'run> JavaScript<'run> {
             Trust::FEW_KNOWN_FUNCTIONS
         } else if self.has_false_positions(code) {
             Trust::SOME_FALSE_POSITIONS
+        } else if self.catalogue.functions[code.function].positions == 0 {
+            Trust::UNKNOWN_OWN_POSITIONS
         } else {
             Trust::TRUE_POSITIONS
         };

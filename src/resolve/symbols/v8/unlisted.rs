@@ -1,82 +1,149 @@
 //! Infers the positions of functions that were optimised without ever getting baseline code.
 //!
 //! V8 compiles baseline code in batches (`BaselineBatchCompiler`), so the last few functions to
-//! become hot have none. Their own optimised rows are those that no other function accounts for.
+//! become hot have none. In a small program that is often all of them. Each claims the rows of its
+//! optimised code that closely follow its start, and gives up those of the functions that it inlines.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::catalogue::{Catalogue, Clue, JsFunctionId};
+use super::catalogue::{Catalogue, Clue, JsFunctionId, ScriptId};
 use super::index::{Entry, Position};
 
 /// Rows that follow a function's start with no gap of more lines than this are its body.
 const LONGEST_GAP: u32 = 8;
+/// A position that more functions claim is given to none, which bounds the time.
+const MOST_CLAIMS: usize = 16;
+/// Where a script's top level starts. That is never inlined.
+const TOP_LEVEL: Position = Position { line: 1, column: 1 };
 
 /// The rows of each such function's optimised code that no listed function accounts for.
-pub type Unexplained = BTreeMap<JsFunctionId, Vec<Clue>>;
-
-/// How many functions may have a clue, by how far it lies from their starts.
 #[derive(Default)]
-struct Claims {
-    near: u32,
-    far: u32,
+pub struct Unexplained(BTreeMap<JsFunctionId, BTreeMap<Position, Sighting>>);
+
+/// What a function's rows at one position tell.
+#[derive(Clone, Copy, Default)]
+struct Sighting {
+    in_own_script: bool,
+    in_other_script: bool,
+    /// Whether any is from a table that has no false positions.
+    is_true: bool,
 }
 
-struct Claim {
-    clue: Clue,
-    is_near: bool,
-}
-
-/// The positions of each function, in the order of the functions.
-pub fn infer(catalogue: &Catalogue, unexplained: &Unexplained) -> Vec<Entry> {
-    let by_function: Vec<_> =
-        unexplained.iter().map(|(&id, clues)| (id, claims_of(catalogue, id, clues))).collect();
-    let mut by_clue = FxHashMap::<Clue, Claims>::default();
-    for claim in by_function.iter().flat_map(|(_, claims)| claims) {
-        let claims = by_clue.entry(claim.clue).or_default();
-        *(if claim.is_near { &mut claims.near } else { &mut claims.far }) += 1;
-    }
-    let wins = |claim: &&Claim| match by_clue[&claim.clue] {
-        Claims { near: 1, .. } => claim.is_near,
-        Claims { near, far } => near == 0 && far == 1,
-    };
-    let mut entries = Vec::new();
-    for &(function, ref claims) in &by_function {
-        let start = catalogue.functions[function].start;
-        // Without any baseline code, the rows of unknown functions are the rule. Only a function
-        // that shows no sign of inlining can then be believed, unless rows state their files.
-        let shows_inlining = claims.iter().any(|claim| !claim.is_near || !wins(&claim))
-            || unexplained[&function].iter().any(|clue| clue.position < start);
-        let is_credible = |claim: &&Claim| {
-            !catalogue.listed.is_empty() || !shows_inlining || claim.clue.script.is_some()
-        };
-        let won = claims.iter().filter(wins).filter(is_credible).map(|claim| claim.clue.position);
-        let positions = [start].into_iter().chain(won);
-        entries.extend(positions.zip(0..).map(|(position, rank)| Entry {
-            position,
-            function,
-            rank,
-        }));
-    }
-    entries
-}
-
-/// The clues that lie after the function's start, in the order of the source.
-fn claims_of(catalogue: &Catalogue, id: JsFunctionId, clues: &[Clue]) -> Vec<Claim> {
-    let function = &catalogue.functions[id];
-    let is_possible = |clue: &&Clue| {
-        clue.position > function.start && clue.script.is_none_or(|it| it == function.script)
-    };
-    let sorted: BTreeSet<(Position, _)> =
-        clues.iter().filter(is_possible).map(|clue| (clue.position, clue.script)).collect();
-    let mut end_of_body = function.start.line;
-    let claim = |(position, script): (Position, _)| {
-        let is_near = position.line - end_of_body <= LONGEST_GAP;
-        if is_near {
-            end_of_body = position.line;
+impl Unexplained {
+    pub fn add(&mut self, id: JsFunctionId, own_script: ScriptId, clues: &[Clue], are_true: bool) {
+        let sightings = self.0.entry(id).or_default();
+        for clue in clues {
+            let sighting = sightings.entry(clue.position).or_default();
+            sighting.in_own_script |= clue.script == Some(own_script);
+            sighting.in_other_script |= clue.script.is_some_and(|it| it != own_script);
+            sighting.is_true |= are_true;
         }
-        Claim { clue: Clue { position, script }, is_near }
+    }
+
+    /// The positions of each function, in the order of the functions.
+    pub fn infer(&self, catalogue: &Catalogue) -> Vec<Entry> {
+        let claims = Claims::new(catalogue, self);
+        let sightings = self.0.values().flatten();
+        let true_positions: FxHashSet<_> =
+            sightings.filter(|(_, sighting)| sighting.is_true).map(|(&at, _)| at).collect();
+        let mut entries = Vec::new();
+        for (&function, sightings) in &self.0 {
+            let start = catalogue.functions[function].start;
+            let won = sightings.iter().filter(|&(&at, &it)| claims.wins(function, at, it));
+            let mut body = body(start, won);
+            let is_stray = |at: Position| at != start && body.binary_search(&at).is_err();
+            let mut strays = sightings.iter().filter(|&(&at, _)| is_stray(at));
+            // Without any baseline code, the rows of unknown functions are the rule. Only a function
+            // that shows no sign of inlining can then be believed, unless rows state their files.
+            let needs_files = catalogue.listed.is_empty() && strays.clone().next().is_some();
+            // One false position shows that those in the body can be false as well.
+            let has_false_rows =
+                strays.any(|(&at, it)| !it.is_true && !claims.is_claimed_beside(function, at));
+            body.retain(|at| {
+                (!needs_files || sightings[at].in_own_script)
+                    && (!has_false_rows || true_positions.contains(at))
+            });
+            let positions = [start].into_iter().chain(body).zip(0..);
+            entries.extend(positions.map(|(position, rank)| Entry { position, function, rank }));
+        }
+        entries
+    }
+}
+
+/// Those of the rising `sightings` that can be in the body of the function at `start`.
+fn body<'a>(
+    start: Position,
+    sightings: impl Iterator<Item = (&'a Position, &'a Sighting)>,
+) -> Vec<Position> {
+    let mut last_line = start.line;
+    let is_in_body = |&(&at, sighting): &(&Position, &Sighting)| {
+        let is_stated = sighting.in_own_script && sighting.is_true;
+        let is_possible = at > start && (is_stated || !sighting.in_other_script);
+        let is_in_body = is_possible && (is_stated || at.line - last_line <= LONGEST_GAP);
+        if is_in_body {
+            last_line = at.line;
+        }
+        is_in_body
     };
-    sorted.into_iter().map(claim).collect()
+    sightings.filter(is_in_body).map(|(&at, _)| at).collect()
+}
+
+struct Claims<'a> {
+    catalogue: &'a Catalogue<'a>,
+    by_position: FxHashMap<Position, Vec<JsFunctionId>>,
+    /// The first of each pair has a row that cannot be its own, and that the second claims.
+    inlinings: FxHashSet<(JsFunctionId, JsFunctionId)>,
+}
+
+impl<'a> Claims<'a> {
+    fn new(catalogue: &'a Catalogue, unexplained: &Unexplained) -> Self {
+        let mut by_position = FxHashMap::<_, Vec<_>>::default();
+        for (&id, sightings) in &unexplained.0 {
+            for at in body(catalogue.functions[id].start, sightings.iter()) {
+                by_position.entry(at).or_default().push(id);
+            }
+        }
+        by_position.retain(|_, claimants| claimants.len() <= MOST_CLAIMS);
+        let mut inlinings = FxHashSet::default();
+        for (&id, sightings) in &unexplained.0 {
+            let claimed = sightings.keys().filter_map(|at| by_position.get(at));
+            let by_others = claimed.filter(|claimants| !claimants.contains(&id)).flatten();
+            inlinings.extend(by_others.map(|&other| (id, other)));
+        }
+        Self { catalogue, by_position, inlinings }
+    }
+
+    fn share_script(&self, one: JsFunctionId, other: JsFunctionId) -> bool {
+        self.catalogue.functions[one].script == self.catalogue.functions[other].script
+    }
+
+    /// Whether another function of the same script claims the position.
+    fn is_claimed_beside(&self, id: JsFunctionId, at: Position) -> bool {
+        let mut claimants = self.by_position.get(&at).into_iter().flatten();
+        claimants.any(|&other| other != id && self.share_script(id, other))
+    }
+
+    fn wins(&self, id: JsFunctionId, at: Position, sighting: Sighting) -> bool {
+        let beats = |&rival: &JsFunctionId| {
+            rival == id
+                || sighting.in_own_script && !self.share_script(id, rival)
+                || self.is_inlined_in(id, rival)
+        };
+        self.by_position.get(&at).is_some_and(|all| all.contains(&id) && all.iter().all(beats))
+    }
+
+    /// For two functions that claim one position.
+    fn is_inlined_in(&self, inner: JsFunctionId, outer: JsFunctionId) -> bool {
+        let [start, outer_start] = [inner, outer].map(|id| self.catalogue.functions[id].start);
+        if self.share_script(inner, outer) || start == TOP_LEVEL || outer_start == TOP_LEVEL {
+            return start > outer_start;
+        }
+        match [(outer, inner), (inner, outer)].map(|pair| self.inlinings.contains(&pair)) {
+            // Had the later one inlined the earlier, it would have rows from before its own start.
+            [false, false] => start.line.saturating_sub(outer_start.line) > 1,
+            [is_inlined, inlines] => is_inlined && !inlines,
+        }
+    }
 }
