@@ -86,6 +86,11 @@ fn linked(url: &str) -> String {
 /// Runs `dist/NAME` for each name: `a` and the anonymous function as baseline code, and `b` with
 /// `a` inlined. The dump has a URL for the script, as it has for a module.
 fn dump_of(scratch: &Scratch, names: &[&str]) -> (Dump, Vec<u64>) {
+    indented_dump_of(scratch, names, 0)
+}
+
+fn indented_dump_of(scratch: &Scratch, names: &[&str], indent: u32) -> (Dump, Vec<u64>) {
+    let position = |piece| (1, position(piece).1 + indent);
     let mut program = Program::with_baseline(&[]);
     let mut offsets = Vec::new();
     for name in names {
@@ -219,6 +224,41 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
     let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let files = [("dist/a.js", &*saved(&linked("m"))), ("dist/m", &saved(&(map(0) + "\n")))];
     assert_translated(&run(&files, &["a.js"], &[]));
+}
+
+#[test]
+fn nor_does_a_byte_order_mark_that_v8_counted_as_a_column() {
+    let scratch = Scratch::new();
+    scratch.write("dist/a.js", format!("\u{feff}{}", script()));
+    scratch.write("dist/a.js.map", map(0));
+    let (dump, offsets) = indented_dump_of(&scratch, &["a.js"], 1);
+    assert_translated(&judge::dump_in(scratch, &["--source-maps"], &dump, &offsets));
+}
+
+#[test]
+fn a_map_is_read_however_it_is_wrapped() {
+    let section = |offset, map: &str| format!(r#"{{"offset": {offset}, "map": {map}}}"#);
+    let sections = [
+        section(json!({"line": 0, "column": 0}), r#"{"version": 3, "mappings": ""}"#),
+        section(json!({"line": 0, "column": 0}), &map(0)),
+    ];
+    let rooted = |root| map(0).replace("../src/", "").replacen('{', root, 1);
+    for map in [
+        format!(")]}}'\n{}", map(0)),
+        format!("\u{feff})]}}'\r\n{}", map(0)),
+        format!(r#"{{"version": 3, "sections": [{}]}}"#, sections.join(",")),
+        rooted(r#"{"sourceRoot": "../src","#),
+        rooted(r#"{"sourceRoot": "../src/","#),
+        map(0).replace("../src/", "webpack://app/./src/"),
+        map(0).replace("../src/", "webpack:///./%73rc/"),
+        map(0).replace("../src/", "../%73rc/"),
+        map(0).replace("../src/", r"..\\src\\"),
+    ] {
+        println!("{map}");
+        let sources = [("src/shapes.ts", ""), ("src/main.ts", "")];
+        let built = [("dist/a.js", &*script()), ("dist/a.js.map", &map)];
+        assert_translated(&run(&[sources, built].concat(), &["a.js"], &[]));
+    }
 }
 
 #[test]

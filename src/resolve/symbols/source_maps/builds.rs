@@ -4,11 +4,16 @@ use super::Ran;
 use super::decode::{Map, Point, Segment};
 use super::script::{Script, is_in_word};
 
-/// Whether the functions that ran start where `script` has functions.
-pub fn script_fits(script: &Script, ran: &Ran) -> bool {
+/// If the functions that ran start where `script` has functions: how many columns V8 counted for a
+/// byte order mark. Node leaves that in a CommonJS module and takes it from an ES module.
+pub fn fit_script(script: &Script, ran: &Ran) -> Option<u32> {
     let starts = ran.functions.iter().map(|&(start, _)| start).filter(|&it| it != Point::default());
-    let misfits = starts.clone().filter(|&start| !may_start_function(script, start));
-    misfits.count() * 20 <= starts.count()
+    let misfits = |columns| {
+        let starts = starts.clone().map(|start| start.without_first(columns));
+        (starts.filter(|&start| !may_start_function(script, start)).count(), columns)
+    };
+    let (misfits, columns) = (0..=u32::from(script.has_bom)).map(misfits).min()?;
+    (misfits * 20 <= starts.count()).then_some(columns)
 }
 
 /// V8 places a function at its parameters or at a keyword before them, and the initialiser of a

@@ -23,6 +23,12 @@ impl Point {
         Some(Self { line: line.checked_sub(1)?, column: column.checked_sub(1)? })
     }
 
+    /// Where this lies once so many `columns` are taken from the start of the script.
+    pub fn without_first(self, columns: u32) -> Self {
+        let shift = if self.line == 0 { columns } else { 0 };
+        Self { column: self.column.saturating_sub(shift), ..self }
+    }
+
     /// Where this lies in the script, if it counts from the start of a section.
     fn after(self, section: Self) -> Option<Self> {
         let indent = if self.line == 0 { section.column } else { 0 };

@@ -27,6 +27,8 @@ const OF_THE_BUILD: &str =
 pub struct Found {
     pub map: Arc<Map>,
     pub script: Option<Script>,
+    /// How many columns V8 counted for a byte order mark, where the map counts none.
+    pub bom_columns: u32,
     /// What the map's sources may be relative to.
     pub folders: Vec<PathBuf>,
 }
@@ -59,7 +61,7 @@ impl<'run> Finder<'run> {
     /// `Ok(None)` if nothing suggests that the script has a map. `is_unique` tells whether it is
     /// the only one of its name that ran.
     pub fn find(&self, ran: &Ran, is_unique: bool) -> Result<Option<Found>, Warning> {
-        let mut search = Search { finder: self, ran, script: None, failure: None };
+        let mut search = Search { finder: self, ran, script: None, bom_columns: 0, failure: None };
         let is_there = ran.path.is_absolute() && ran.path.exists();
         let is_gone = ran.path.is_absolute() && !is_there;
         let copies = self.namesakes(&ran.path);
@@ -162,6 +164,7 @@ struct Search<'a> {
     ran: &'a Ran<'a>,
     /// The text, once it has been found to be the one that ran.
     script: Option<Script>,
+    bom_columns: u32,
     /// The first that is worth telling.
     failure: Option<Warning>,
 }
@@ -184,12 +187,13 @@ impl Search<'_> {
             return None;
         }
         let script = Script::new(&bytes);
-        if !builds::script_fits(&script, self.ran) {
+        let Some(bom_columns) = builds::fit_script(&script, self.ran) else {
             let cause = "is not the script that ran, so its source map is not used";
             let failure = Err(lost(path, cause, OF_THE_BUILD));
             return self.noting(failure, if has_map { lead } else { Lead::Namesake });
-        }
+        };
         self.script = Some(script);
+        self.bom_columns = bom_columns;
         if let Some(url) = url.filter(|url| url.starts_with("data:")) {
             let map = finder.decode_once(id, || decode(path, &inline_map(path, url)?));
             return self.fitted(map, path, lead);
@@ -237,6 +241,7 @@ impl Search<'_> {
         Some(Found {
             map,
             script: self.script.take(),
+            bom_columns: self.bom_columns,
             folders: folders.into_iter().flatten().collect(),
         })
     }

@@ -49,6 +49,7 @@ pub struct SourceMaps<'run> {
 
 struct Translation<'run> {
     map: Arc<Map>,
+    bom_columns: u32,
     folders: Vec<PathBuf>,
     /// The path of each source, once it is asked for.
     paths: Vec<OnceLock<Box<[u8]>>>,
@@ -166,18 +167,19 @@ impl<'run> SourceMaps<'run> {
 }
 
 impl<'run> Translation<'run> {
-    fn new(Found { map, script, folders }: Found, ran: &Ran<'run>) -> Self {
+    fn new(Found { map, script, bom_columns, folders }: Found, ran: &Ran<'run>) -> Self {
         let renamed = |&(start, name): &(Point, &'run [u8])| {
             let text = str::from_utf8(name).ok()?;
-            Some((start, (name, names::original(text, start, &map, script.as_ref())?)))
+            let in_text = start.without_first(bom_columns);
+            Some((start, (name, names::original(text, in_text, &map, script.as_ref())?)))
         };
         let names = ran.functions.iter().filter_map(renamed).collect();
         let paths = map.sources.iter().map(|_| OnceLock::new()).collect();
-        Self { map, folders, paths, names }
+        Self { map, bom_columns, folders, paths, names }
     }
 
     fn origin(&self, point: Point) -> Option<(&[u8], Point)> {
-        let (source, original) = self.map.origin(point)?;
+        let (source, original) = self.map.origin(point.without_first(self.bom_columns))?;
         Some((self.path(source), original))
     }
 

@@ -39,28 +39,31 @@ pub fn of_map(url: &str, folder: &Path) -> PathBuf {
 /// The path of a map's `source`. It is relative to one of `folders`: the first in which it exists,
 /// or else the first.
 pub fn of_source(source: &str, folders: &[PathBuf]) -> Vec<u8> {
+    // A build on Windows can leave its own separators.
+    let source = source.replace('\\', "/");
     let source = source.as_bytes();
+    // Tools differ on whether a source is a path or a URL.
+    let spellings = |source| [path_of(source).to_owned(), decoded(source)];
     let path = match after_host(source) {
         Some(_) if source.starts_with(b"file:") => of_script(source),
         // As in `webpack://app/./src/a.ts`, which starts from a folder that the map does not tell.
         Some(rest) => {
-            let path = normalised(path_of(rest));
+            let spellings = spellings(rest);
             let above = folders.iter().flat_map(|folder| folder.ancestors());
-            above
-                .map(|folder| normalised(&folder.join(&path)))
-                .find(|it| it.is_file())
-                .unwrap_or(path)
+            let mut paths = above.flat_map(|folder| within(folder, &spellings));
+            paths.find(|it| it.is_file()).unwrap_or_else(|| normalised(path_of(rest)))
         }
         None => {
-            // Tools differ on whether a source is a path or a URL.
-            let spellings = [path_of(source).to_owned(), decoded(source)];
-            let in_folder =
-                |folder: &PathBuf| spellings.clone().map(|it| normalised(&folder.join(it)));
-            let mut paths = folders.iter().flat_map(in_folder);
+            let spellings = spellings(source);
+            let mut paths = folders.iter().flat_map(|folder| within(folder, &spellings));
             paths.clone().find(|it| it.is_file()).or_else(|| paths.next()).unwrap_or_default()
         }
     };
     path.as_os_str().as_bytes().to_vec()
+}
+
+fn within(folder: &Path, paths: &[PathBuf; 2]) -> [PathBuf; 2] {
+    paths.each_ref().map(|path| normalised(&folder.join(path)))
 }
 
 /// Without `.`, and without `..` where a folder precedes it, as in a URL.

@@ -6,6 +6,8 @@ use super::decode::Point;
 pub struct Script {
     units: Vec<u16>,
     line_starts: Vec<usize>,
+    /// The text is without it.
+    pub has_bom: bool,
 }
 
 impl Script {
@@ -18,7 +20,7 @@ impl Script {
         };
         let later_lines = (0..units.len()).filter(|&at| ends_line(at)).map(|at| at + 1);
         let line_starts = [0].into_iter().chain(later_lines).collect();
-        Self { units, line_starts }
+        Self { units, line_starts, has_bom: text.starts_with('\u{feff}') }
     }
 
     /// The text before `point` and from there on, if it lies in a line or at its end.
