@@ -319,8 +319,8 @@ fn maglevs_code_tells_the_positions_of_a_function_without_baseline_code() {
 }
 
 #[test]
-fn but_not_if_it_has_false_positions() {
-    let foreign = Source { positions: &[(1, 26), (6, 18)], ..MIX };
+fn but_its_own_rows_may_be_false_until_turbofan_has_them_too() {
+    let foreign = Source { positions: &[(5, 26), (6, 18)], ..MIX };
     let mut program = small_program();
     let offsets = program.optimised("+", &[(MIX, 0), (foreign, 0), (foreign, 1)], Files::Outer);
     assert_eq!(program.seen(&offsets).lines, places(&[(MIX, 0); 3]));

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use index_vec::{IndexVec, define_index_type};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::index::{Entry, Position, PositionIndex};
 use super::{Code, Compilation};
@@ -39,6 +39,8 @@ pub struct Catalogue<'run> {
     pub listed: PositionIndex,
     /// For the functions that have no baseline table.
     pub inferred: PositionIndex,
+    /// Those of the inferred that may be false. They can explain a true row, but not their own.
+    pub unconfirmed: FxHashSet<Position>,
 }
 
 impl<'run> Catalogue<'run> {

@@ -140,6 +140,7 @@ impl<'run> JavaScript<'run> {
         }
         let entries = unexplained.infer(&self.catalogue);
         self.catalogue.inferred = self.catalogue.index(&[entries]);
+        self.catalogue.unconfirmed = unexplained.unconfirmed();
     }
 
     /// Maglev's inlined code from another script has its character offset looked up in the outer

@@ -38,6 +38,12 @@ impl<'run> JavaScript<'run> {
             let Some(offset) = table::offset_in(function, row.address.wrapping_sub(base)) else {
                 continue;
             };
+            let may_be_false = |&owner: &JsFunctionId| {
+                has_false_positions
+                    && functions[owner].first_baseline.is_none()
+                    && self.catalogue.unconfirmed.contains(&clue.position)
+            };
+            let owner = owner.filter(|owner| !may_be_false(owner));
             let stated = clue.script.filter(|_| !has_false_positions);
             let script = owner.map(|owner| functions[owner].script).or(stated);
             let Some((script, line)) = script.zip(NonZeroU32::new(clue.position.line)) else {

@@ -45,30 +45,31 @@ impl Unexplained {
     /// The positions of each function, in the order of the functions.
     pub fn infer(&self, catalogue: &Catalogue) -> Vec<Entry> {
         let claims = Claims::new(catalogue, self);
-        let sightings = self.0.values().flatten();
-        let true_positions: FxHashSet<_> =
-            sightings.filter(|(_, sighting)| sighting.is_true).map(|(&at, _)| at).collect();
         let mut entries = Vec::new();
         for (&function, sightings) in &self.0 {
             let start = catalogue.functions[function].start;
             let won = sightings.iter().filter(|&(&at, &it)| claims.wins(function, at, it));
             let mut body = body(start, won);
-            let is_stray = |at: Position| at != start && body.binary_search(&at).is_err();
-            let mut strays = sightings.iter().filter(|&(&at, _)| is_stray(at));
             // Without any baseline code, the rows of unknown functions are the rule. Only a function
             // that shows no sign of inlining can then be believed, unless rows state their files.
-            let needs_files = catalogue.listed.is_empty() && strays.clone().next().is_some();
-            // One false position shows that those in the body can be false as well.
-            let has_false_rows =
-                strays.any(|(&at, it)| !it.is_true && !claims.is_claimed_beside(function, at));
-            body.retain(|at| {
-                (!needs_files || sightings[at].in_own_script)
-                    && (!has_false_rows || true_positions.contains(at))
-            });
+            let is_stray = |at: &Position| *at != start && body.binary_search(at).is_err();
+            if catalogue.listed.is_empty() && sightings.keys().any(is_stray) {
+                body.retain(|at| sightings[at].in_own_script);
+            }
             let positions = [start].into_iter().chain(body).zip(0..);
             entries.extend(positions.map(|(position, rank)| Entry { position, function, rank }));
         }
         entries
+    }
+
+    /// The positions that only tables with false positions have.
+    pub fn unconfirmed(&self) -> FxHashSet<Position> {
+        let sightings = || self.0.values().flatten();
+        let mut positions: FxHashSet<_> = sightings().map(|(&at, _)| at).collect();
+        for (at, _) in sightings().filter(|(_, sighting)| sighting.is_true) {
+            positions.remove(at);
+        }
+        positions
     }
 }
 
@@ -117,12 +118,6 @@ impl<'a> Claims<'a> {
 
     fn share_script(&self, one: JsFunctionId, other: JsFunctionId) -> bool {
         self.catalogue.functions[one].script == self.catalogue.functions[other].script
-    }
-
-    /// Whether another function of the same script claims the position.
-    fn is_claimed_beside(&self, id: JsFunctionId, at: Position) -> bool {
-        let mut claimants = self.by_position.get(&at).into_iter().flatten();
-        claimants.any(|&other| other != id && self.share_script(id, other))
     }
 
     fn wins(&self, id: JsFunctionId, at: Position, sighting: Sighting) -> bool {
