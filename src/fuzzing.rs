@@ -116,11 +116,13 @@ fn check_function(symbols: &FileSymbols, function: &Function) {
         code,
         is_thumb: function.is_thumb,
         generation: 0,
-        lines,
+        has_lines: !lines.rows.is_empty(),
         unwind_entries: symbols.file.unwind_entries(function),
     }];
     let mut elf = io::Cursor::new(Vec::new());
-    let image = Image::build(symbols.file.target, Layout::Plain, &members, None).unwrap();
+    let image =
+        Image::build(symbols.file.target, Layout::Plain, &members, &|_| lines.clone(), None)
+            .unwrap();
     image.write_to(&mut elf).unwrap();
     assert!(object::File::parse(&elf.get_ref()[..]).unwrap().symbols().next().is_some());
 }

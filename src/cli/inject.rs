@@ -57,8 +57,7 @@ pub fn inject_and_tell(
     let console = Console::new(flags.quiet, flags.verbose);
     let output = inject::output_path(options);
     let saved_at = flags.json.as_deref().map(|path| (path, json::FLAG));
-    let reporting =
-        Reporting { saved_at, lists_functions: saved_at.is_some() || console.has_summary() };
+    let reporting = Reporting { saved_at, is_read: saved_at.is_some() || console.has_summary() };
 
     // In a pipeline the terminal belongs to the recorded program or to perf report.
     let is_piped = PathKind::of(&options.input).is_open() || PathKind::of(&output).is_open();

@@ -39,10 +39,16 @@ pub fn analyse<T>(
     progress.end_phase("read recording");
     let discovery = &discover(recording, options)?;
     let Discovery { sources, files, .. } = discovery;
-    let symbols = Symbols::new(sources, files, options, input.main.owner());
     progress.end_phase("read sources");
-    let timeline = Timeline::new(&recording.processes, sources, |id| symbols.appearance(id));
-    let usage = Usage::new(recording, &timeline, &symbols, progress)?;
+    let (symbols, matched) = rayon::join(
+        || Symbols::new(sources, files, options, input.main.owner()),
+        || {
+            let appearance = |id| discovery.appearance(id);
+            let timeline = Timeline::new(&recording.processes, sources, appearance);
+            Usage::new(recording, &timeline, progress).map(|usage| (timeline, usage))
+        },
+    );
+    let (timeline, usage) = matched?;
     progress.end_phase("match samples");
 
     // With aux trace every function counts as seen, and none is known to be in a stack.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::analysis::analyse;
 use super::verdict;
-use super::verdict::Verdict;
+use super::verdict::{Sampled, Verdict};
 use crate::api::setting::OUTPUT;
 use crate::api::{Options, Report, Result};
 use crate::os::{Kept, Mapped, PathKind};
@@ -20,7 +20,7 @@ use crate::write::recording::Destination;
 /// Fails if the recording cannot be read or an output cannot be written. Any earlier output is
 /// then as it was. Trouble with a dump or map is no failure, but a warning in the report.
 pub fn inject(options: &Options) -> Result<Report> {
-    let reporting = Reporting { saved_at: None, lists_functions: true };
+    let reporting = Reporting { saved_at: None, is_read: true };
     Ok(run(options, reporting, &mut Progress::new(None))?.report)
 }
 
@@ -29,8 +29,8 @@ pub fn inject(options: &Options) -> Result<Report> {
 pub struct Reporting<'a> {
     /// Where it will be written, and the setting that says so.
     pub saved_at: Option<(&'a Path, &'a str)>,
-    /// Listing the sampled functions takes time, which a report that no one reads is spared.
-    pub lists_functions: bool,
+    /// If only its warnings are, it is spared the time of counting by function and by line.
+    pub is_read: bool,
 }
 
 pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> Result<Verdict> {
@@ -49,9 +49,10 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         kept.add_output(&output);
         let mut destination = Destination::prepare(&output, recording)?;
 
-        let listed =
-            reporting.lists_functions.then(|| verdict::sampled_functions(analysis)).transpose()?;
-        let stored = elf_files::write(plan, symbols, recording.input, options, &kept, progress);
+        let (stored, sampled) = rayon::join(
+            || elf_files::write(plan, symbols, recording.input, options, &kept, progress),
+            || if reporting.is_read { Sampled::of(analysis) } else { Ok(Sampled::default()) },
+        );
         progress.end_phase("write ELFs");
         let written = stored.and_then(|stored| {
             let mut mappings = Mappings::new(timeline, usage, plan, &stored);
@@ -62,12 +63,12 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         // An input that changed is the cause of whatever else went wrong.
         analysis.inputs().try_for_each(Mapped::check_unchanged)?;
         let warnings = written?;
+        let sampled = sampled?;
         destination.publish()?;
         progress.end_phase("write recording");
 
-        let mut verdict = verdict::of(analysis, options);
+        let mut verdict = verdict::of(analysis, options, sampled);
         verdict.report.warnings.extend(warnings);
-        verdict.report.sampled_functions = listed.unwrap_or_default();
         Ok(verdict)
     })
 }

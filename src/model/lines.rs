@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-#[derive(Default, Debug, PartialEq, Eq)]
+#[derive(Clone, Default, Debug, PartialEq, Eq)]
 pub struct Lines {
     /// Not empty, and free of NULs, colons and control characters.
     pub files: Vec<Vec<u8>>,
@@ -12,7 +12,7 @@ pub struct Lines {
     pub inlined: Vec<Inlined>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inlined {
     /// Not empty, and free of control characters.
     pub name: Vec<u8>,

@@ -36,14 +36,14 @@ struct JitProcess {
 impl RecordingInspection {
     pub fn of(options: &Options) -> Result<Self> {
         analyse(options, &mut Progress::new(None), |analysis, _| {
-            let sampled_functions = verdict::sampled_functions(analysis)?;
+            let sampled = verdict::Sampled::of(analysis)?;
             analysis.inputs().try_for_each(Mapped::check_unchanged)?;
             Ok(Self {
                 path: shown(&options.input),
                 kind: "recording",
                 clock: clock_name(analysis.recording),
                 processes: jit_processes(analysis.recording, analysis.discovery),
-                report: Report { sampled_functions, ..verdict::of(analysis, options).report },
+                report: verdict::of(analysis, options, sampled).report,
             })
         })
     }

@@ -3,13 +3,13 @@
 mod doubts;
 mod earlier;
 mod faults;
-mod functions;
 mod interpreted;
+mod sampled;
 mod unreported;
 
 use std::path::Path;
 
-pub use functions::sampled_functions;
+pub use sampled::Sampled;
 
 use super::analysis::Analysis;
 use crate::api::{Code, Options, Repair, Report, Samples, SourceReport, Warning};
@@ -29,7 +29,7 @@ pub struct Verdict {
     pub access: Access,
 }
 
-pub fn of(analysis: &Analysis, options: &Options) -> Verdict {
+pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Verdict {
     let Analysis { recording, discovery, symbols, usage, plan, .. } = analysis;
     let Discovery { sources, log, .. } = discovery;
     let counts = &usage.counts;
@@ -45,13 +45,13 @@ pub fn of(analysis: &Analysis, options: &Options) -> Verdict {
         samples: Samples {
             total: recording.samples,
             jit_named: counts.named,
-            jit_with_line: counts.with_line,
-            jit_with_first_line: counts.with_first_line,
+            jit_with_line: sampled.with_line,
+            jit_with_first_line: sampled.with_first_line,
             ..Samples::default()
         },
         sources: described.map(|(source, symbols)| describe(source, symbols, sources)).collect(),
         warnings: Vec::new(),
-        sampled_functions: Vec::new(),
+        sampled_functions: sampled.functions,
     };
     let mut verdict =
         Verdict { report, notes: log.notes.clone(), access: recording.input.access() };

@@ -106,6 +106,7 @@ pub enum Padding {
     AfterCode,
 }
 
+#[inline]
 pub fn record_at(bytes: &[u8], offset: usize, endian: Endian) -> Option<Record<'_>> {
     record_of_size(bytes, offset, stated_size(bytes, offset, endian)?, endian)
 }
@@ -115,6 +116,7 @@ pub fn stated_size(bytes: &[u8], offset: usize, endian: Endian) -> Option<usize>
     Some(endian.u32(bytes.get(offset..)?, 4)? as usize)
 }
 
+#[inline]
 fn record_of_size(bytes: &[u8], offset: usize, size: usize, endian: Endian) -> Option<Record<'_>> {
     let rest = bytes.get(offset..)?;
     let kind = endian.u32(rest, 0)?;

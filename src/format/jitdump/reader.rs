@@ -17,6 +17,8 @@ pub struct Reader<'data> {
     last_time: Option<u64>,
     /// How many more bytes may be searched for the true ends of line records.
     search_budget: usize,
+    /// The record at `at`, if it was found convincing on the way there.
+    upcoming: Option<Record<'data>>,
 }
 
 impl<'data> Reader<'data> {
@@ -27,6 +29,7 @@ impl<'data> Reader<'data> {
             at: HEADER_SIZE,
             last_time: None,
             search_budget: bytes.len().saturating_mul(64),
+            upcoming: None,
         };
         let stated = header.size as usize;
         let is_false = !reader.is_boundary(stated) && reader.is_boundary(HEADER_SIZE);
@@ -59,11 +62,14 @@ impl<'data> Reader<'data> {
 
     /// Whether a record at `offset` is too well formed to be chance bytes.
     fn is_convincing(&self, offset: usize) -> bool {
+        self.convincing_at(offset).is_some()
+    }
+
+    #[inline]
+    fn convincing_at(&self, offset: usize) -> Option<Record<'data>> {
         const DAYS: u64 = 1 << 48;
         let is_known = self.endian.u32(self.bytes, offset).is_some_and(|kind| kind <= UNWIND);
-        let Some(record) = is_known.then(|| self.record_at(offset)).flatten() else {
-            return false;
-        };
+        let record = is_known.then(|| self.record_at(offset))??;
         let is_consistent = match &record.body {
             Body::Load(load) if load.after_name.len() < 8 && load.size >= 8 => {
                 !load.name.is_empty()
@@ -87,7 +93,8 @@ impl<'data> Reader<'data> {
             Body::Close => record.size == PREFIX_SIZE && offset + record.size == self.bytes.len(),
             Body::Unknown(_) => false,
         };
-        is_consistent && self.last_time.is_none_or(|last| last.abs_diff(record.time) < DAYS)
+        let is_timely = self.last_time.is_none_or(|last| last.abs_diff(record.time) < DAYS);
+        (is_consistent && is_timely).then_some(record)
     }
 
     /// The line record at `offset`, if it ends elsewhere than it states and its rows show where.
@@ -117,22 +124,50 @@ impl<'data> Reader<'data> {
 
     /// A record that was torn, or whose size is false, swallows the start of a later one.
     fn may_swallow_another(&self, record: &Record) -> bool {
-        let is_loose = match &record.body {
-            Body::Load(load) => load.padding().is_none_or(|padding| padding >= 64),
-            Body::Unwind { data, .. } => record.size - data.len() >= 104,
-            Body::Lines { .. } => false,
-            Body::Move(_) | Body::Close => record.size > 64,
-            Body::Unknown(kind) => *kind > 0xffff,
-        };
         let end = record.offset + record.size;
-        is_loose || end != self.bytes.len() && !self.is_convincing(end)
+        is_loose(record) || end != self.bytes.len() && !self.is_convincing(end)
+    }
+
+    #[inline]
+    fn pass(&mut self, record: Record<'data>) -> Item<Record<'data>> {
+        self.at += record.size;
+        if matches!(record.body, Body::Load(_)) && record.time != 0 {
+            self.last_time = Some(record.time);
+        }
+        Item::Record(record)
+    }
+}
+
+/// Whether a record has room for more than it holds.
+fn is_loose(record: &Record) -> bool {
+    match &record.body {
+        Body::Load(load) => load.padding().is_none_or(|padding| padding >= 64),
+        Body::Unwind { data, .. } => record.size - data.len() >= 104,
+        Body::Lines { .. } => false,
+        Body::Move(_) | Body::Close => record.size > 64,
+        Body::Unknown(kind) => *kind > 0xffff,
     }
 }
 
 impl<'data> Iterator for Reader<'data> {
     type Item = Item<Record<'data>>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
+        // Nearly always, one convincing record leads straight to another.
+        if let Some(record) = self.upcoming.take().or_else(|| self.convincing_at(self.at))
+            && !is_loose(&record)
+            && let Some(following) = self.convincing_at(record.offset + record.size)
+        {
+            self.upcoming = Some(following);
+            return Some(self.pass(record));
+        }
+        self.next_with_care()
+    }
+}
+
+impl<'data> Reader<'data> {
+    fn next_with_care(&mut self) -> Option<Item<Record<'data>>> {
         let offset = self.at;
         let len = self.bytes.len();
         if offset >= len {
@@ -162,10 +197,6 @@ impl<'data> Iterator for Reader<'data> {
             self.at = len;
             return Some(Item::Cut { offset, len: len - offset });
         };
-        self.at += record.size;
-        if matches!(record.body, Body::Load(_)) && record.time != 0 {
-            self.last_time = Some(record.time);
-        }
-        Some(Item::Record(record))
+        Some(self.pass(record))
     }
 }

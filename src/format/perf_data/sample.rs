@@ -191,23 +191,42 @@ impl<'data> Sample<'data> {
     /// The recorded call chain, which starts with `ip`.
     #[inline]
     pub fn call_chain(&self) -> impl Iterator<Item = u64> {
-        let mut found = Addresses::default();
-        let _ = self.split(&mut found);
-        let words = found.chain.chunks_exact(8).filter_map(|word| self.endian.u64(word, 0));
-        words.filter(|&address| address < FIRST_CONTEXT_MARKER)
+        self.addresses_in(self.raw_chain())
     }
 
     /// Visits every address besides `ip` that perf could show for this sample.
     #[inline]
     pub fn each_other_address(&self, mut visit: impl FnMut(u64, Evidence)) {
+        self.call_chain().for_each(|address| visit(address, Evidence::Recorded));
+        self.each_address_beyond_chain(visit);
+    }
+
+    /// The call chain as it was recorded, with its context markers.
+    #[inline]
+    pub fn raw_chain(&self) -> &'data [[u8; 8]] {
+        let mut found = Addresses::default();
+        let _ = self.split(&mut found);
+        found.chain.as_chunks().0
+    }
+
+    /// The addresses in a part of [`Self::raw_chain`].
+    #[inline]
+    pub fn addresses_in(&self, chain: &[[u8; 8]]) -> impl Iterator<Item = u64> {
+        let words = chain.iter().filter_map(|word| self.endian.u64(word, 0));
+        words.filter(|&address| address < FIRST_CONTEXT_MARKER)
+    }
+
+    /// Visits the addresses in its branch stack, registers and copy of the stack.
+    #[inline]
+    pub fn each_address_beyond_chain(&self, mut visit: impl FnMut(u64, Evidence)) {
+        if self.layout.fields & (field::BRANCH_STACK | field::REGS_USER | field::STACK_USER) == 0 {
+            return;
+        }
         let mut found = Addresses::default();
         let _ = self.split(&mut found);
         let endian = self.endian;
         let words =
             |bytes: &'data [u8]| bytes.chunks_exact(8).filter_map(move |word| endian.u64(word, 0));
-        for address in words(found.chain).filter(|&address| address < FIRST_CONTEXT_MARKER) {
-            visit(address, Evidence::Recorded);
-        }
         for address in
             found.branches.chunks_exact(BRANCH_SIZE).flat_map(|branch| words(branch).take(2))
         {

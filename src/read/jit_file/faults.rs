@@ -47,12 +47,14 @@ impl Faults {
         }
     }
 
-    pub fn append(&mut self, later: Self) {
-        for (fault, more) in later.0 {
+    pub fn append(&mut self, other: Self) {
+        for (fault, more) in other.0 {
             let seen = self.0.entry(fault).or_default();
             seen.count += more.count;
             seen.lost_bytes += more.lost_bytes;
-            seen.offsets.extend(more.offsets.iter().take(KEPT_OFFSETS - seen.offsets.len()));
+            seen.offsets.extend(more.offsets);
+            seen.offsets.sort();
+            seen.offsets.truncate(KEPT_OFFSETS);
         }
     }
 

@@ -12,7 +12,11 @@ use crate::format::jitdump::{
     stated_size,
 };
 use crate::model::{Function, Pid, SourceTime, TimeUnit};
-use crate::os::Mapped;
+use crate::os::{Mapped, prefetch};
+
+/// Only where records are small do the bytes this far on hold the next ones' headers.
+const READ_AHEAD: usize = 2048;
+const SMALL_RECORD: usize = 512;
 
 pub fn read(file: &Mapped) -> Result<Collector> {
     let Some(header) = Header::parse(file) else {
@@ -26,6 +30,7 @@ pub fn read(file: &Mapped) -> Result<Collector> {
     for item in reader {
         match item {
             Item::Record(record) => {
+                prefetch(file, record.offset + READ_AHEAD, record.size.min(SMALL_RECORD));
                 is_closed = matches!(record.body, Body::Close);
                 if stated_size(file, record.offset, header.endian) != Some(record.size) {
                     collector.faults.add(Fault::TableSize, record.offset as u64);

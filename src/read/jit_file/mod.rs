@@ -26,9 +26,12 @@ use crate::format::{RawRow, sniff};
 use crate::model::{
     Function, History, Pid, Recorded, Target, Unload, UnwindEntry, looks_like_thumb,
 };
-use crate::os::Mapped;
+use crate::os::{Mapped, prefetch};
 use crate::runtime::Runtime;
 use crate::util::slice;
+
+/// How many functions ahead [`JitFile::prefetch`] is best called.
+pub const PREFETCH_DISTANCE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -140,6 +143,16 @@ pub fn sample_of(functions: &[Function]) -> impl Iterator<Item = &Function> {
 impl JitFile {
     pub fn path(&self) -> &Path {
         self.bytes.path()
+    }
+
+    /// Readies the start of a function's records for reading.
+    #[inline]
+    pub fn prefetch(&self, function: &Function) {
+        const START: usize = 256;
+        prefetch(&self.bytes, self.offset_of(function) as usize, START);
+        if let Some(table) = function.lines_at {
+            prefetch(&self.bytes, table.get() as usize, START);
+        }
     }
 
     pub fn raw_name(&self, function: &Function) -> &[u8] {

@@ -12,6 +12,8 @@ mod whereabouts;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use input::Input;
 #[cfg(test)]
@@ -71,17 +73,20 @@ impl<'input> Recording<'input> {
         walk::Walker::new(file, self.header.endian, &self.events, span)
     }
 
-    /// Visits the samples of known processes on all cores, with one `state` for each batch.
+    /// Visits the samples of known processes on all cores, with one `state` for each. Which gets
+    /// which span is chance, so the sum of the states must not depend on it.
     pub fn fold_samples<State: Send>(
         &self,
         new: impl Fn() -> State + Sync,
         visit: impl Fn(&mut State, &Sample, SampleContext) + Sync,
         span_done: impl Fn() + Sync,
     ) -> Result<Vec<State>> {
-        let batch = self.spans.len().div_ceil(2 * rayon::current_num_threads().min(8)).max(1);
-        let fold = |spans: &[Span]| {
-            let mut state = new();
-            for span in spans {
+        const MOST_WORKERS: usize = 16;
+        let taken = AtomicUsize::new(0);
+        let fold = |_| {
+            let mut state = None;
+            while let Some(span) = self.spans.get(taken.fetch_add(1, Relaxed)) {
+                let state = state.get_or_insert_with(&new);
                 self.walker(span).run(|walk::Step { record, moment, sample, .. }| {
                     if let Some(sample) = sample.filter(|_| !record.is_guest())
                         && let Some(life) =
@@ -90,7 +95,7 @@ impl<'input> Recording<'input> {
                         let is_user_sample = record.kind == kind::SAMPLE && record.is_user();
                         let tid = sample.tid.map_or(self.processes.lives[life].pid, Pid);
                         let user_ip = sample.ip.filter(|_| is_user_sample);
-                        visit(&mut state, &sample, SampleContext { life, tid, moment, user_ip });
+                        visit(state, &sample, SampleContext { life, tid, moment, user_ip });
                     }
                     Ok(())
                 })?;
@@ -98,7 +103,9 @@ impl<'input> Recording<'input> {
             }
             Ok(state)
         };
-        self.spans.par_chunks(batch).map(fold).collect()
+        let workers = rayon::current_num_threads().min(MOST_WORKERS).min(self.spans.len());
+        let states = (0..workers).into_par_iter().with_max_len(1).map(fold);
+        states.filter_map(Result::transpose).collect()
     }
 
     /// The files that some sample can show. With aux trace, that is every executable one.

@@ -16,6 +16,8 @@ mod shortlist;
 mod source;
 mod writers;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 pub use heirs::{Claim, Heir};
 use index_vec::IndexVec;
 pub use matcher::Log;
@@ -33,6 +35,17 @@ pub struct Discovery {
     pub sources: Sources,
     pub files: IndexVec<SourceId, JitFile>,
     pub log: Log,
+}
+
+impl Discovery {
+    /// A hash of all that perf would show of a function: for a map's entry, just its name.
+    pub fn appearance(&self, id: FunctionId) -> u64 {
+        let function = &self.sources.functions[id];
+        let file = &self.files[self.sources.source_id(id)];
+        let is_dumped = !self.sources.source_of(id).is_fallback();
+        let code = is_dumped.then(|| (function.range(), file.code(function)));
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((file.raw_name(function), code))
+    }
 }
 
 pub fn discover(recording: &Recording, options: &Options) -> Result<Discovery> {

@@ -11,10 +11,24 @@ use crate::resolve::timeline::Attribution;
 pub struct Cached {
     pub life: LifeId,
     pub cell: Range<u64>,
-    /// It holds strictly between these two times, or sequences in a recording without times.
+    pub period: Period,
+    pub attribution: Attribution,
+}
+
+/// Strictly between two times, or sequences in a recording without times.
+#[derive(Clone, Copy, Default)]
+pub struct Period {
     pub after: u64,
     pub before: u64,
-    pub attribution: Attribution,
+}
+
+impl Period {
+    pub const ALWAYS: Self = Self { after: 0, before: u64::MAX };
+
+    #[inline]
+    pub fn contains(self, now: u64) -> bool {
+        (self.after < now) & (now < self.before)
+    }
 }
 
 /// Pairs of attributions, the newer first, chosen by a hash of the life and a block of addresses.
@@ -30,8 +44,7 @@ impl Cache {
         let none = Cached {
             life: 0.into(),
             cell: 0..0,
-            after: 0,
-            before: 0,
+            period: Period::default(),
             attribution: Attribution::NotJit,
         };
         Self { pairs: vec![[none.clone(), none]; 1 << bits], bits }
@@ -39,13 +52,17 @@ impl Cache {
 
     /// `block` must be the same for many neighbours of `address`.
     #[inline]
-    pub fn find(&self, life: LifeId, block: u64, address: u64, now: u64) -> Option<Attribution> {
-        let applies = |known: &&Cached| {
-            known.cell.contains(&address)
-                && known.life == life
-                && (known.after < now && now < known.before)
+    pub fn find(&self, life: LifeId, block: u64, address: u64, now: u64) -> Option<&Cached> {
+        // Which of the two applies is chance, so it is found without a branch.
+        let applies = |known: &Cached| {
+            (known.cell.start <= address)
+                & (address < known.cell.end)
+                & (known.life == life)
+                & known.period.contains(now)
         };
-        self.pairs[self.slot(life, block)].iter().find(applies).map(|known| known.attribution)
+        let pair = &self.pairs[self.slot(life, block)];
+        let [in_newer, in_older] = [applies(&pair[0]), applies(&pair[1])];
+        (in_newer | in_older).then(|| &pair[usize::from(!in_newer)])
     }
 
     pub fn insert(&mut self, block: u64, settled: Cached) {

@@ -2,11 +2,12 @@
 //! that, and how many samples get a name.
 
 mod cache;
-mod functions;
+mod callers;
 mod mapped;
 mod patch;
 mod regions;
 mod sweeps;
+mod tally;
 mod visits;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,18 +16,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
-use self::cache::{Cache, Cached};
-pub use self::functions::count_by_function;
+use self::cache::{Cache, Cached, Period};
+use self::callers::Callers;
 pub use self::patch::{Filling, Patch};
 use self::regions::Regions;
 use self::sweeps::Sweeps;
+pub use self::tally::Tally;
 pub use self::visits::Visit;
 use self::visits::Visits;
 use crate::api::Result;
 use crate::format::perf_data::Sample;
 use crate::model::{FunctionId, LifeId, MappedFileId, Moment, SourceId};
 use crate::read::recording::{Recording, SampleContext};
-use crate::resolve::symbols::{Coverage, LineCoverage, Symbols};
 use crate::resolve::timeline::{Attribution, Doubt, Placement, Resolution, Timeline};
 use crate::util::Progress;
 
@@ -36,8 +37,6 @@ pub struct SampleCounts {
     pub named: u64,
     /// Those that `named` counts.
     pub by_function: FxHashMap<FunctionId, u64>,
-    pub with_line: u64,
-    pub with_first_line: u64,
     pub in_doubt: FxHashMap<(SourceId, Doubt), u64>,
     pub unreported: FxHashMap<LifeId, u64>,
     /// By the file that an earlier injection mapped.
@@ -63,12 +62,7 @@ impl Usage {
         self.seen.as_ref().is_none_or(|seen| seen[function].load(Relaxed))
     }
 
-    pub fn new(
-        recording: &Recording,
-        timeline: &Timeline,
-        symbols: &Symbols,
-        progress: &Progress,
-    ) -> Result<Self> {
+    pub fn new(recording: &Recording, timeline: &Timeline, progress: &Progress) -> Result<Self> {
         let sources = timeline.sources;
         let pass = Pass {
             timeline,
@@ -77,7 +71,6 @@ impl Usage {
             regions: Regions::new(&sources.functions.raw, &recording.processes),
             sweeps: Sweeps::new(recording, timeline),
             seen: sources.functions.iter().map(|_| AtomicBool::new(false)).collect(),
-            lines: LineCoverage::new(symbols),
         };
         let lives = &recording.processes.lives;
         let has_jit = lives.iter().any(|life| life.memory.has_jit_memory || life.is_injected);
@@ -88,12 +81,14 @@ impl Usage {
             let span_done =
                 || progress.tell("reading samples", done.fetch_add(1, Relaxed) + 1, spans);
             let expected = recording.samples.min(2 * sources.functions.len() as u64);
-            for (batch, _) in recording.fold_samples(
-                || (Batch::default(), Cache::new(expected)),
-                |batch, sample, seen| pass.visit(batch, sample, seen),
-                span_done,
-            )? {
-                all.absorb(batch);
+            let new = || Worker {
+                batch: Batch::default(),
+                cache: Cache::new(expected),
+                callers: Callers::default(),
+            };
+            let visit = |worker: &mut _, sample: &Sample, seen| pass.visit(worker, sample, seen);
+            for worker in recording.fold_samples(new, visit, span_done)? {
+                all.absorb(worker.batch);
             }
         }
         let is_restored = !recording.has_aux_trace || pass.restore_everything(&mut all);
@@ -120,11 +115,17 @@ struct Pass<'run> {
     regions: Regions,
     sweeps: Sweeps,
     seen: IndexVec<FunctionId, AtomicBool>,
-    lines: LineCoverage<'run>,
 }
 
 /// A life, a cell's start, and the last record that changed it. One patch serves each.
 type PatchKey = (LifeId, u64, Moment);
+
+/// One thread's state.
+struct Worker {
+    batch: Batch,
+    cache: Cache,
+    callers: Callers,
+}
 
 #[derive(Default)]
 struct Batch {
@@ -138,40 +139,58 @@ const JIT_BLOCK_BITS: u32 = 6;
 const OTHER_BLOCK_BITS: u32 = 16;
 
 impl Pass<'_> {
-    fn visit(&self, (batch, cache): &mut (Batch, Cache), sample: &Sample, seen: SampleContext) {
+    fn visit(&self, worker: &mut Worker, sample: &Sample, seen: SampleContext) {
+        let Worker { batch, cache, callers } = worker;
         let now = self.tick(seen.moment);
-        let mut find = |batch: &mut Batch, address: u64, block_bits: u32| {
-            let block = address >> block_bits;
-            let (attribution, own_address) = cache
-                .find(seen.life, block, address, now)
-                .map(|attribution| (attribution, address))
-                .unwrap_or_else(|| self.remember(batch, cache, block, address, &seen));
-            if self.have_stacks
-                && let Some(function) = attribution.function()
-            {
-                batch.visits.note(function, seen.life, seen.moment);
-            }
-            (attribution, own_address)
-        };
         if let Some(ip) = seen.user_ip {
             let bits = if self.regions.may_hold(ip) { JIT_BLOCK_BITS } else { OTHER_BLOCK_BITS };
-            let (attribution, ip) = find(batch, ip, bits);
-            self.count(&mut batch.counts, seen.life, ip, attribution);
+            let (attribution, _) = self.find(batch, cache, ip, bits, &seen);
+            self.count(&mut batch.counts, seen.life, attribution);
         }
-        if !self.seen.is_empty() {
-            sample.each_other_address(|address, _| {
-                if self.regions.may_hold(address) {
-                    find(batch, address, JIT_BLOCK_BITS);
-                }
-            });
+        if self.seen.is_empty() {
+            return;
         }
+        // A visit counts each sample, so no frame can be skipped then.
+        let chain = sample.raw_chain();
+        let chain = if self.have_stacks { chain } else { callers.advance(seen.life, now, chain) };
+        for address in sample.addresses_in(chain).filter(|&at| self.regions.may_hold(at)) {
+            callers.settle(self.find(batch, cache, address, JIT_BLOCK_BITS, &seen).1);
+        }
+        sample.each_address_beyond_chain(|address, _| {
+            if self.regions.may_hold(address) {
+                self.find(batch, cache, address, JIT_BLOCK_BITS, &seen);
+            }
+        });
     }
 
     fn tick(&self, moment: Moment) -> u64 {
         if self.have_times { moment.time.0 } else { moment.sequence }
     }
 
-    /// Gives the address as the function itself has it, too.
+    /// Also tells when another sample at `address` would change nothing.
+    #[inline(always)]
+    fn find(
+        &self,
+        batch: &mut Batch,
+        cache: &mut Cache,
+        address: u64,
+        block_bits: u32,
+        seen: &SampleContext,
+    ) -> (Attribution, Period) {
+        let block = address >> block_bits;
+        let (attribution, period) =
+            match cache.find(seen.life, block, address, self.tick(seen.moment)) {
+                Some(known) => (known.attribution, known.period),
+                None => self.remember(batch, cache, block, address, seen),
+            };
+        if self.have_stacks
+            && let Some(function) = attribution.function()
+        {
+            batch.visits.note(function, seen.life, seen.moment);
+        }
+        (attribution, period)
+    }
+
     #[inline(never)]
     fn remember(
         &self,
@@ -180,16 +199,14 @@ impl Pass<'_> {
         block: u64,
         address: u64,
         seen: &SampleContext,
-    ) -> (Attribution, u64) {
-        let Resolution { attribution, shift, needs_patch, cell, during } =
+    ) -> (Attribution, Period) {
+        let Resolution { attribution, needs_patch, cell, during, .. } =
             self.settle(batch, address, *seen);
         // An earlier sample, later in the file, must still move the patch forward.
         let after = self.tick(if needs_patch { seen.moment } else { during.start });
-        let before = self.tick(during.end);
-        if shift == 0 {
-            cache.insert(block, Cached { life: seen.life, cell, after, before, attribution });
-        }
-        (attribution, address.wrapping_add(shift))
+        let period = Period { after, before: self.tick(during.end) };
+        cache.insert(block, Cached { life: seen.life, cell, period, attribution });
+        (attribution, period)
     }
 
     fn settle(&self, batch: &mut Batch, address: u64, seen: SampleContext) -> Resolution {
@@ -211,7 +228,7 @@ impl Pass<'_> {
         found
     }
 
-    fn count(&self, counts: &mut SampleCounts, life: LifeId, ip: u64, attribution: Attribution) {
+    fn count(&self, counts: &mut SampleCounts, life: LifeId, attribution: Attribution) {
         let sources = self.timeline.sources;
         let mut doubt = |id: FunctionId, doubt| {
             *counts.in_doubt.entry((sources.source_id(id), doubt)).or_default() += 1
@@ -221,11 +238,6 @@ impl Pass<'_> {
                 doubts.into_iter().for_each(|kind| doubt(id, kind));
                 counts.named += 1;
                 *counts.by_function.entry(id).or_default() += 1;
-                match self.lines.coverage(id, ip) {
-                    Coverage::Line => counts.with_line += 1,
-                    Coverage::FirstLine => counts.with_first_line += 1,
-                    Coverage::None => {}
-                }
             }
             Attribution::Ambiguous(id, kind) => doubt(id, kind),
             Attribution::Unreported => *counts.unreported.entry(life).or_default() += 1,
@@ -271,8 +283,6 @@ impl Batch {
         other.patches.into_iter().for_each(|(key, patch)| self.add_patch(key, patch));
         self.visits.absorb(other.visits);
         self.counts.named += other.counts.named;
-        self.counts.with_line += other.counts.with_line;
-        self.counts.with_first_line += other.counts.with_first_line;
         add(&mut self.counts.by_function, other.counts.by_function);
         add(&mut self.counts.in_doubt, other.counts.in_doubt);
         add(&mut self.counts.unreported, other.counts.unreported);

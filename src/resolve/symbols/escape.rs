@@ -6,9 +6,23 @@ use crate::read::jit_file::Fault;
 use crate::runtime;
 use crate::util::push_escaped;
 
-/// Whether `text` is all printable ASCII. Without an early exit, this is vectorised.
+/// Whether `text` is all printable ASCII.
 pub fn is_plain(text: &[u8]) -> bool {
-    text.iter().fold(0, |highest: u8, byte| highest.max(byte.wrapping_sub(b' '))) <= b'~' - b' '
+    all_bytes(text, |byte| matches!(byte, b' '..=b'~'))
+}
+
+pub fn is_plain_path(text: &[u8]) -> bool {
+    all_bytes(text, |byte| matches!(byte, b' '..=b'~') & (byte != b':'))
+}
+
+/// Whole blocks without an early exit are vectorised, even in a short name.
+#[inline]
+fn all_bytes(text: &[u8], holds: impl Fn(u8) -> bool) -> bool {
+    let in_block = |block: &[u8; 16]| block.iter().fold(true, |all, &byte| all & holds(byte));
+    match text.last_chunk() {
+        Some(last) => text.as_chunks().0.iter().all(in_block) && in_block(last),
+        None => text.iter().all(|&byte| holds(byte)),
+    }
 }
 
 /// Turns Java's modified UTF-8 into UTF-8 and escapes control characters. Other bytes stay.
@@ -81,7 +95,7 @@ pub fn from_java_demangler(name: Cow<'_, [u8]>) -> Cow<'_, [u8]> {
 
 /// A file name for a line table, unless it is empty. perf's `filename_split` cuts it at a colon.
 pub fn path(raw: Cow<[u8]>, mut report: impl FnMut(Fault)) -> Option<Cow<[u8]>> {
-    if is_plain(&raw) && !raw.contains(&b':') {
+    if is_plain_path(&raw) {
         return (!raw.is_empty()).then_some(raw);
     }
     let mut path = name(&raw, &mut report).into_owned();

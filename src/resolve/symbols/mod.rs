@@ -15,7 +15,6 @@ mod table;
 mod v8;
 
 use std::borrow::Cow;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 
 pub use coverage::{Coverage, LineCoverage};
@@ -143,13 +142,5 @@ impl<'run> Symbols<'run> {
 
     pub fn lines(&self, id: FunctionId) -> Lines {
         self.positions(id).into_lines(self.stable_names())
-    }
-
-    /// A hash of all that perf would show of a function: for a map's entry, just its name.
-    pub fn appearance(&self, id: FunctionId) -> u64 {
-        let function = &self.sources.functions[id];
-        let is_dumped = !self.sources.source_of(id).is_fallback();
-        let code = is_dumped.then(|| (function.range(), self.file(id).code(function)));
-        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.of_file(id).name(function), code))
     }
 }

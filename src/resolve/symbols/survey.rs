@@ -11,19 +11,21 @@ use super::table::Summary;
 use super::v8::{JavaScript, Reading};
 use super::{Coverage, FileSymbols, escape};
 use crate::model::Function;
-use crate::read::jit_file::{Fault, Faults, JitFile};
+use crate::read::jit_file::{Fault, Faults, JitFile, PREFETCH_DISTANCE};
 use crate::runtime::{Quirk, Runtime};
 
 const FUNCTIONS_PER_TASK: usize = 512;
 
 impl<'run> FileSymbols<'run> {
     pub fn survey(file: &'run JitFile, functions: &[Function], runtime: &'static Runtime) -> Self {
-        let summarise = |(index, function): (usize, &Function)| {
-            let table = function.lines_at.filter(|_| function.is_load())?;
-            Some(Summary::of(file, function, index as u32, table))
-        };
-        let numbered = functions.par_iter().enumerate().with_min_len(FUNCTIONS_PER_TASK);
-        let tables: Vec<_> = numbered.filter_map(summarise).collect();
+        let chunks = functions.par_chunks(FUNCTIONS_PER_TASK).enumerate();
+        let looks = chunks.map(|(number, chunk)| look_at(file, chunk, number * FUNCTIONS_PER_TASK));
+        let mut tables = Vec::with_capacity(file.counts.line_tables as usize);
+        let mut faults = file.faults.clone();
+        for (more_tables, more_faults) in looks.collect::<Vec<_>>() {
+            tables.extend(more_tables);
+            faults.append(more_faults);
+        }
         let bias = bias_of(file, functions, &tables, runtime);
         let find_scripts = || {
             let loads = functions.iter().filter(|function| function.is_load());
@@ -37,7 +39,7 @@ impl<'run> FileSymbols<'run> {
             .then(|| JavaScript::survey(file, functions, &tables, &scripts, bias));
         let mut symbols = Self {
             file,
-            faults: file.faults.clone(),
+            faults,
             coverage: Vec::with_capacity(functions.len()),
             runtime,
             bias,
@@ -75,14 +77,6 @@ impl<'run> FileSymbols<'run> {
             if !function.is_load() {
                 return Coverage::None;
             }
-            let offset = self.file.offset_of(function);
-            if self.file.code(function).is_some_and(|code| code.iter().all(|&byte| byte == 0)) {
-                faults.add(Fault::ZeroCode, offset);
-            }
-            if function.name_len == 0 {
-                faults.add(Fault::EmptyName, offset);
-            }
-            escape::name(self.file.raw_name(function), |fault| faults.add_once(fault, offset));
             match function.lines_at.and_then(|table| Some((table, tables.next()?))) {
                 Some((table, summary)) => self.check_table(function, table, summary, |fault| {
                     faults.add_once(fault, table.get())
@@ -123,7 +117,7 @@ impl<'run> FileSymbols<'run> {
         {
             javascript.faults(reading, summary, table).for_each(&mut report);
             // Files are taken from the functions' names, so nothing is assumed of them or lost.
-            self.check_first_file(function, table, |fault| match fault {
+            self.check_first_file(function, table, summary, |fault| match fault {
                 Fault::FileAssumed | Fault::FolderLost | Fault::FileLost => {
                     report(Fault::OverwrittenFile)
                 }
@@ -138,12 +132,35 @@ impl<'run> FileSymbols<'run> {
             && offsets
                 .is_some_and(|(lowest, highest)| lowest >= 0 && lowest < size && highest <= size);
         let has_lines = if is_uniform {
-            self.check_first_file(function, table, report)
+            self.check_first_file(function, table, summary, report)
         } else {
             !self.positions_as_written(function, table, report).spans.is_empty()
         };
         if has_lines { Coverage::Line } else { Coverage::None }
     }
+}
+
+/// Summarises the tables of the loads among `functions`, the first of which has the index `first`,
+/// and counts the faults of their names and code.
+fn look_at(file: &JitFile, functions: &[Function], first: usize) -> (Vec<Summary>, Faults) {
+    let mut tables = Vec::new();
+    let mut faults = Faults::default();
+    for (at, function) in functions.iter().enumerate().filter(|(_, it)| it.is_load()) {
+        if let Some(later) = functions.get(at + PREFETCH_DISTANCE) {
+            file.prefetch(later);
+        }
+        let offset = file.offset_of(function);
+        if file.code(function).is_some_and(|code| code.iter().all(|&byte| byte == 0)) {
+            faults.add(Fault::ZeroCode, offset);
+        }
+        if function.name_len == 0 {
+            faults.add(Fault::EmptyName, offset);
+        }
+        escape::name(file.raw_name(function), |fault| faults.add_once(fault, offset));
+        let index = (first + at) as u32;
+        tables.extend(function.lines_at.map(|table| Summary::of(file, function, index, table)));
+    }
+    (tables, faults)
 }
 
 fn bias_of(file: &JitFile, functions: &[Function], tables: &[Summary], runtime: &Runtime) -> u64 {

@@ -33,6 +33,8 @@ pub struct Summary {
     pub has_odd_file: bool,
     /// Whether it has file names that cannot be one name, overwritten in different ways.
     pub has_several_files: bool,
+    /// Whether the file name of its first row needs no change at all.
+    has_plain_first_file: bool,
 }
 
 impl Summary {
@@ -43,6 +45,7 @@ impl Summary {
         let mut has_all_lines = true;
         let mut has_odd_file = false;
         let mut has_several_files = false;
+        let mut has_plain_first_file = false;
         let mut last_file = None;
         let is_whole = file.each_row(table, |row| {
             let offset = row.address.wrapping_sub(function.start) as i64;
@@ -52,7 +55,9 @@ impl Summary {
             has_all_lines &= row.line > 0;
             let before = last_file.replace(row.file);
             if !before.is_some_and(|before| is_same(before, row.file)) {
-                has_odd_file = has_odd_file || file_names::is_odd(row.file);
+                let is_plain = is_plain_path(row.file);
+                has_plain_first_file |= is_plain && before.is_none();
+                has_odd_file = has_odd_file || !is_plain && file_names::is_odd(row.file);
                 has_several_files |= before.is_some_and(|it| file_names::differ(it, row.file));
             }
         });
@@ -64,6 +69,7 @@ impl Summary {
             has_all_lines,
             has_odd_file,
             has_several_files,
+            has_plain_first_file,
         }
     }
 }
@@ -91,7 +97,7 @@ impl FileSymbols<'_> {
         let Some(base) = self.base(function) else { return Positions::default() };
         let own_script = (self.runtime.position_in_name)(self.file.raw_name(function));
         let mut files = Files { own_script, ..Files::default() };
-        let mut spans = Vec::new();
+        let mut spans = Vec::with_capacity(self.file.jitdump_rows(table).most());
         self.file.each_row(table, |row| {
             let distance = row.address.wrapping_sub(base);
             let Some(offset) = offset_in(function, distance) else { return };
@@ -119,8 +125,12 @@ impl FileSymbols<'_> {
         &self,
         function: &Function,
         table: NonZeroU64,
+        summary: &Summary,
         mut report: impl FnMut(Fault),
     ) -> bool {
+        if summary.has_plain_first_file {
+            return true;
+        }
         let Some(row) = self.file.first_row(table) else { return false };
         if row.file.is_empty() {
             report(Fault::RowWithoutPosition);
@@ -161,9 +171,13 @@ impl FileSymbols<'_> {
     }
 }
 
+fn is_plain_path(file: &[u8]) -> bool {
+    (1..=limits::FILE_NAME_BYTES).contains(&file.len()) && escape::is_plain_path(file)
+}
+
 /// Tells what must be changed in a file name for perf, and whether anything is left of it.
 fn check_path(file: &[u8], mut report: impl FnMut(Fault)) -> bool {
-    escape::path(file_names::from_url(file, &mut report), report).is_some()
+    is_plain_path(file) || escape::path(file_names::from_url(file, &mut report), report).is_some()
 }
 
 /// Turns sorted rows that each end a range into rows that each start one.

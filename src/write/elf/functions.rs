@@ -8,14 +8,14 @@ use rustc_hash::FxHashMap;
 
 use super::Member;
 use super::lines::{LineTable, Position};
-use crate::model::Inlined;
+use crate::model::{Inlined, Lines};
 
 /// Whether a symbol and a line table do not tell every reader enough about `member`.
 ///
 /// Outside an executable section, GNU addr2line takes a symbol's first byte for its declaration,
 /// and looks for an entry instead of a row (`_bfd_dwarf2_find_nearest_line`).
-pub fn needs_entry(member: &Member) -> bool {
-    member.code.is_none() || member.generation > 0 || !member.lines.inlined.is_empty()
+pub fn needs_entry(member: &Member, lines: &Lines) -> bool {
+    member.code.is_none() || member.generation > 0 || !lines.inlined.is_empty()
 }
 
 pub struct Functions<'unit, 'a> {
@@ -34,13 +34,13 @@ impl<'unit, 'a> Functions<'unit, 'a> {
     /// Describes the member that `table` was given last, whose first byte is at `first`.
     pub fn add(
         &mut self,
-        member: &'a Member,
+        member: &Member,
+        lines: &'a Lines,
         address: u64,
         first: Position,
         table: &mut LineTable,
     ) {
-        let own_row =
-            member.lines.rows.iter().find(|row| row.inlined.is_none() && row.line.is_some());
+        let own_row = lines.rows.iter().find(|row| row.inlined.is_none() && row.line.is_some());
         let declared = match own_row {
             _ if member.code.is_none() => first,
             Some(row) => table.position(row.file, row.line),
@@ -52,8 +52,8 @@ impl<'unit, 'a> Functions<'unit, 'a> {
         entry.set(dw::DW_AT_high_pc, AttributeValue::Udata(member.size.into()));
         set_generation(entry, dw::DW_AT_decl_column, member);
 
-        let all_ranges = inlined_ranges(member, address - self.start);
-        for (inlined, ranges) in member.lines.inlined.iter().zip(all_ranges) {
+        let all_ranges = inlined_ranges(member, lines, address - self.start);
+        for (inlined, ranges) in lines.inlined.iter().zip(all_ranges) {
             let Some(&Range::OffsetPair { begin, .. }) = ranges.first() else { continue };
             let origin = self.origin(inlined, table);
             let ranges = self.unit.ranges.add(RangeList(ranges));
@@ -100,9 +100,9 @@ fn set_generation(entry: &mut DebuggingInformationEntry, column: dw::DwAt, membe
 }
 
 /// The code of each inlined function, for a member that lies at `offset` in its unit.
-fn inlined_ranges(member: &Member, offset: u64) -> Vec<Vec<Range>> {
-    let mut ranges = vec![Vec::new(); member.lines.inlined.len()];
-    let mut runs = member.lines.rows.chunk_by(|a, b| a.inlined == b.inlined).peekable();
+fn inlined_ranges(member: &Member, lines: &Lines, offset: u64) -> Vec<Vec<Range>> {
+    let mut ranges = vec![Vec::new(); lines.inlined.len()];
+    let mut runs = lines.rows.chunk_by(|a, b| a.inlined == b.inlined).peekable();
     while let Some(run) = runs.next() {
         let end = runs.peek().map_or(member.size, |next| next[0].offset);
         if let Some(ranges) = run[0].inlined.and_then(|index| ranges.get_mut(index as usize)) {
@@ -119,7 +119,7 @@ mod tests {
     use std::num::NonZeroU32;
 
     use super::*;
-    use crate::model::{Lines, Row, Target};
+    use crate::model::{Row, Target};
     use crate::util::Endian;
     use crate::write::elf::{Image, Layout, first_offset};
 
@@ -154,11 +154,12 @@ mod tests {
             code: Some(&[0x90; 20]),
             is_thumb: false,
             generation: 0,
-            lines,
+            has_lines: true,
             unwind_entries: Vec::new(),
         }];
         let target = Target { machine: 62, is_64: true, endian: Endian::Little };
-        let image = Image::build(target, Layout::Plain, &members, None).unwrap();
+        let image =
+            Image::build(target, Layout::Plain, &members, &|_| lines.clone(), None).unwrap();
         let mut file = tempfile::NamedTempFile::new().unwrap();
         file.write_all(image.as_bytes().unwrap()).unwrap();
 

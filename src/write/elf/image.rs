@@ -4,7 +4,7 @@ use std::io;
 use std::io::{BufWriter, Write};
 
 use super::builder::{BUILD_ID_LEN, Parts};
-use super::{Extent, Layout, Member, Window, anchored, machine, plain, symbols, units};
+use super::{Extent, Layout, LinesOf, Member, Window, anchored, machine, plain, symbols, units};
 use crate::model::Target;
 
 /// Up to this size, copying a file into one buffer is cheaper than hashing and writing its parts.
@@ -30,6 +30,7 @@ impl<'a> Image<'a> {
         target: Target,
         layout: Layout,
         members: &'a [Member],
+        lines_of: &LinesOf,
         extent: Option<Extent>,
     ) -> io::Result<Self> {
         require(!members.is_empty(), "there are none")?;
@@ -52,7 +53,7 @@ impl<'a> Image<'a> {
                 anchored::lay_out(target, members, &extent)?
             }
         };
-        units::add(&mut file, members, &arrangement)?;
+        units::add(&mut file, members, lines_of, &arrangement).map_err(io::Error::other)?;
         machine::add_attributes(&mut file);
         symbols::add(&mut file, layout, members, &arrangement);
         let mut parts = file.finish(arrangement.file_type)?;
@@ -139,7 +140,7 @@ mod tests {
             code: None,
             is_thumb: false,
             generation: 0,
-            lines: Default::default(),
+            has_lines: false,
             unwind_entries: Vec::new(),
         }
     }
@@ -149,7 +150,7 @@ mod tests {
         let offsets =
             std::iter::successors(Some(first_offset(false)), |at| Some(next_offset(*at, 1 << 30)));
         let members: Vec<_> = offsets.take(5).map(|offset| member(offset, 1 << 30)).collect();
-        let image = Image::build(I386, Layout::Plain, &members, None).unwrap();
+        let image = Image::build(I386, Layout::Plain, &members, &|_| unreachable!(), None).unwrap();
         let file = object::File::parse(image.as_bytes().unwrap()).unwrap();
         assert_eq!(file.symbols().last().unwrap().address(), 5 << 30);
     }
@@ -165,7 +166,8 @@ mod tests {
             (Layout::Anchored, vec![member(8, 8)]),
             (Layout::Anchored, vec![member(0, 8), member(1 << 30, 8)]),
         ] {
-            let error = Image::build(I386, layout, &members, None).err().unwrap();
+            let error =
+                Image::build(I386, layout, &members, &|_| unreachable!(), None).err().unwrap();
             assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
         }
     }

@@ -6,7 +6,7 @@ use gimli::write::{Address, FileId, LineProgram, LineString};
 use gimli::{Encoding, LineEncoding};
 
 use super::Member;
-use crate::model::Row;
+use crate::model::{Lines, Row};
 
 pub const UNKNOWN_FILE: &[u8] = b"[unknown]";
 
@@ -34,8 +34,7 @@ impl<'a> LineTable<'a> {
 
     /// Gives every byte of `member` a row, with line 0 if need be, and returns the first byte's
     /// position. perf's `__get_srcline` gives up on a file after 124 lookups that find nothing.
-    pub fn add(&mut self, member: &'a Member, address: u64) -> Position {
-        let lines = &member.lines;
+    pub fn add(&mut self, member: &Member, lines: &'a Lines, address: u64) -> Position {
         // Neighbours nearly always come from the same files.
         if lines.files != self.names {
             self.files = lines.files.iter().map(|name| self.add_file(name)).collect();

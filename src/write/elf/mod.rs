@@ -4,6 +4,7 @@
 
 mod anchored;
 mod builder;
+mod fragment;
 mod functions;
 mod image;
 mod lines;
@@ -62,9 +63,12 @@ pub struct Member<'a> {
     /// Differs between the functions that held one address, and is 0 for the first. It is written
     /// as a column, since hotspot's `PerfUnwind::Location` tells them apart by nothing else.
     pub generation: u16,
-    pub lines: Lines,
+    pub has_lines: bool,
     pub unwind_entries: Vec<UnwindEntry<'a>>,
 }
+
+/// Decodes the lines of the member at an index. They are large, and held for one unit at a time.
+pub type LinesOf<'a> = dyn Fn(usize) -> Lines + Sync + 'a;
 
 impl Member<'_> {
     fn end(&self) -> u64 {

@@ -1,16 +1,17 @@
 //! Debugging information, as compile units of DWARF 4.
 
-use std::io;
 use std::ops::Range;
 
-use gimli::write::{Address, AttributeValue, DwarfUnit, EndianVec, Sections};
+use gimli::write::{Address, AttributeValue, DwarfUnit, Sections, Writer};
 use gimli::{Encoding, Format, RunTimeEndian, constants as dw};
+use rayon::prelude::*;
 
 use super::builder::Builder;
+use super::fragment::{self, Fragment};
 use super::functions::{Functions, needs_entry};
 use super::lines::{LineTable, UNKNOWN_FILE};
-use super::{Arrangement, Member, builder};
-use crate::model::Target;
+use super::{Arrangement, LinesOf, Member, builder};
+use crate::model::{Lines, Target};
 use crate::util::Endian;
 
 /// A reader decodes a whole unit to answer for one address, and perf gives addr2line one second.
@@ -20,9 +21,10 @@ const MEMBERS_PER_UNIT: usize = 64;
 pub(super) fn add(
     file: &mut Builder,
     members: &[Member],
+    lines_of: &LinesOf,
     arrangement: &Arrangement,
-) -> io::Result<()> {
-    if members.iter().all(|member| member.lines.rows.is_empty() && member.generation == 0) {
+) -> gimli::write::Result<()> {
+    if members.iter().all(|member| !member.has_lines && member.generation == 0) {
         return Ok(());
     }
     let target = file.target;
@@ -30,27 +32,37 @@ pub(super) fn add(
         Encoding { format: Format::Dwarf32, version: 4, address_size: target.address_size() };
     let endian =
         if target.endian == Endian::Big { RunTimeEndian::Big } else { RunTimeEndian::Little };
-    let mut sections = Sections::new(EndianVec::new(endian));
+    let mut all = Vec::new();
     let mut ranges = Vec::with_capacity(48);
+    let mut unit_offset = 0;
     for base in std::iter::once(arrangement.base).chain(arrangement.second_base) {
-        for members in members.chunks(MEMBERS_PER_UNIT) {
-            let code = base + members[0].offset..base + members[members.len() - 1].end();
-            put_range(&mut ranges, target, sections.debug_info.offset().0, &code);
-            unit(encoding, members, base, &code).write(&mut sections).map_err(io::Error::other)?;
+        let write = |(number, members): (usize, &[Member])| {
+            let first = number * MEMBERS_PER_UNIT;
+            let lines: Vec<_> = (first..first + members.len()).map(lines_of).collect();
+            let mut sections = Sections::new(Fragment::new(endian));
+            unit(encoding, members, &lines, base).write(&mut sections).map(|()| sections)
+        };
+        let units: Vec<_> =
+            members.par_chunks(MEMBERS_PER_UNIT).enumerate().with_max_len(4).map(write).collect();
+        for (members, sections) in members.chunks(MEMBERS_PER_UNIT).zip(units) {
+            let sections = sections?;
+            put_range(&mut ranges, target, unit_offset, &code_of(members, base));
+            unit_offset += sections.debug_info.len();
+            all.push(sections);
         }
     }
     file.add_section(".debug_aranges", builder::data(1), &ranges);
-    sections.for_each(|id, contents| {
-        if !contents.slice().is_empty() {
-            file.add_section(id.name(), builder::data(1), contents.slice());
-        }
-        Ok(())
-    })
+    fragment::join(file, all)
 }
 
-fn unit(encoding: Encoding, members: &[Member], base: u64, code: &Range<u64>) -> DwarfUnit {
+fn code_of(members: &[Member], base: u64) -> Range<u64> {
+    base + members[0].offset..base + members[members.len() - 1].end()
+}
+
+fn unit(encoding: Encoding, members: &[Member], lines: &[Lines], base: u64) -> DwarfUnit {
+    let code = code_of(members, base);
     let mut dwarf = DwarfUnit::new(encoding);
-    let name = members.iter().find_map(|member| member.lines.files.first());
+    let name = lines.iter().find_map(|lines| lines.files.first());
     let root = dwarf.unit.get_mut(dwarf.unit.root());
     root.set(dw::DW_AT_name, AttributeValue::String(name.map_or(UNKNOWN_FILE, |it| it).to_vec()));
     // GNU addr2line believes an entry's name only in a language that mangles none (`non_mangled`).
@@ -61,11 +73,11 @@ fn unit(encoding: Encoding, members: &[Member], base: u64, code: &Range<u64>) ->
 
     let mut table = LineTable::new(encoding);
     let mut functions = Functions::new(&mut dwarf.unit, code.start);
-    for member in members {
+    for (member, lines) in members.iter().zip(lines) {
         let address = base + member.offset;
-        let first = table.add(member, address);
-        if needs_entry(member) {
-            functions.add(member, address, first, &mut table);
+        let first = table.add(member, lines, address);
+        if needs_entry(member, lines) {
+            functions.add(member, lines, address, first, &mut table);
         }
     }
     dwarf.unit.line_program = table.program;

@@ -10,6 +10,7 @@ use crate::api::setting::ELF_DIR;
 use crate::api::{Error, Result};
 use crate::model::FunctionId;
 use crate::os::{Access, Folder, Mapped, Staged};
+use crate::read::jit_file::PREFETCH_DISTANCE;
 use crate::write::elf::{Extent, Image, Member, Rules, Window};
 use crate::write::plan::{PlannedExtent, PlannedFile};
 
@@ -33,13 +34,10 @@ impl<'a> Worker<'a> {
         let source = symbols.sources.source_id(ids[0]);
         let jit_file = symbols.file(ids[0]);
         let elf_folder = folders.of(source);
-        let members: Vec<Member> = ids
-            .iter()
-            .zip(plan.offsets(file))
-            .map(|(id, offset)| self.member(*id, *offset, file))
-            .collect();
+        let members = self.members(file);
+        let lines_of = |index: usize| symbols.lines(ids[index]);
         let extent = file.extent.as_deref().map(|extent| self.extent(extent));
-        let image = Image::build(jit_file.target, file.layout, &members, extent)
+        let image = Image::build(jit_file.target, file.layout, &members, &lines_of, extent)
             .map_err(|error| Error::writing(&elf_folder.path, error, ELF_DIR))?;
         *build_id = image.build_id;
 
@@ -97,6 +95,18 @@ impl<'a> Worker<'a> {
         Extent { range: planned.range.clone(), neighbours }
     }
 
+    fn members(&self, file: &PlannedFile) -> Vec<Member<'a>> {
+        let Job { plan, symbols, .. } = self.job;
+        let ids = plan.members(file);
+        let member = |(index, (&id, &offset)): (usize, (&FunctionId, &u32))| {
+            if let Some(&later) = ids.get(index + PREFETCH_DISTANCE) {
+                symbols.file(later).prefetch(&symbols.sources.functions[later]);
+            }
+            self.member(id, offset, file)
+        };
+        ids.iter().zip(plan.offsets(file)).enumerate().map(member).collect()
+    }
+
     fn member(&self, id: FunctionId, offset: u32, planned: &PlannedFile) -> Member<'a> {
         let symbols = self.job.symbols;
         let function = &symbols.sources.functions[id];
@@ -112,7 +122,7 @@ impl<'a> Worker<'a> {
             code: file.code(function),
             is_thumb: function.is_thumb,
             generation: self.job.plan.generation(id, planned),
-            lines: symbols.lines(id),
+            has_lines: symbols.has_lines(id),
             unwind_entries: file.unwind_entries(function),
         }
     }
