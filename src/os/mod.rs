@@ -37,7 +37,7 @@ pub use kept::{Kept, is_same_destination};
 pub use mapped::{Mapped, open_regular};
 pub use output::{Output, is_spelled_as_folder, label};
 pub use path_kind::PathKind;
-pub use prefetch::prefetch;
+pub use prefetch::{prefetch, prefetch_after};
 pub use spool::Spool;
 pub use staged::{Staged, StagedFolder};
 pub use streams::{BlockingWriter, standard_input, standard_output};

@@ -16,6 +16,9 @@ pub fn printable(bytes: &[u8]) -> String {
 }
 
 pub fn push_escaped(text: &mut String, raw: &str) {
+    if raw.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.push_str(raw);
+    }
     for character in raw.chars() {
         match character {
             '\n' => text.push_str("\\n"),

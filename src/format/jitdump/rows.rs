@@ -51,7 +51,7 @@ impl<'data> Rows<'data> {
 impl<'data> Iterator for Rows<'data> {
     type Item = RawRow<'data>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<RawRow<'data>> {
         let remaining = self.remaining.checked_sub(1)?;
         let (fixed, rest) = self.rest.split_first_chunk::<FIXED_PART>()?;
@@ -84,14 +84,14 @@ fn file_name_len(rest: &[u8], code: u64, is_last: bool, endian: Endian) -> Optio
         false => endian.u64(rest, nul + 1).is_some_and(|next| is_near(next, code)),
     };
     let first = memchr::memchr(0, rest)?;
+    if first >= OVERWRITTEN_BYTES {
+        return Some(first);
+    }
     let is_text = first > 0 && rest[..first].iter().all(|byte| matches!(byte, b' '..=b'~'));
     let may_be_pointer = rest.get(6..8) == Some(&[0, 0]) && rest.ends_with(&[0]);
     let looks_whole = is_text && !may_be_pointer;
     // After the last row, a few stray bytes are padding that was never cleared.
-    if first >= OVERWRITTEN_BYTES
-        || ends_name(&first)
-        || is_last && looks_whole && rest.len() - first <= 8
-    {
+    if ends_name(&first) || is_last && looks_whole && rest.len() - first <= 8 {
         return Some(first);
     }
     let mut nuls = memchr::memchr_iter(0, rest);

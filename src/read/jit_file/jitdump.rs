@@ -12,11 +12,7 @@ use crate::format::jitdump::{
     stated_size,
 };
 use crate::model::{Function, Pid, SourceTime, TimeUnit};
-use crate::os::{Mapped, prefetch};
-
-/// Only where records are small do the bytes this far on hold the next ones' headers.
-const READ_AHEAD: usize = 2048;
-const SMALL_RECORD: usize = 512;
+use crate::os::{Mapped, prefetch_after};
 
 pub fn read(file: &Mapped) -> Result<Collector> {
     let Some(header) = Header::parse(file) else {
@@ -30,7 +26,7 @@ pub fn read(file: &Mapped) -> Result<Collector> {
     for item in reader {
         match item {
             Item::Record(record) => {
-                prefetch(file, record.offset + READ_AHEAD, record.size.min(SMALL_RECORD));
+                prefetch_after(file, record.offset, record.size);
                 is_closed = matches!(record.body, Body::Close);
                 if stated_size(file, record.offset, header.endian) != Some(record.size) {
                     collector.faults.add(Fault::TableSize, record.offset as u64);

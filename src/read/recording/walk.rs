@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::api::{Error, Result};
 use crate::format::perf_data::{Damage, Decompressor, Events, Record, Sample, kind, record_at};
 use crate::model::{Moment, Time};
-use crate::os::Mapped;
+use crate::os::{Mapped, prefetch_after};
 use crate::util::Endian;
 
 /// Records that can be read without those before them.
@@ -104,6 +104,7 @@ impl<'input> Walker<'input> {
                 Damage::new(offset, format!("a record has an impossible size, {size}"))
             })?
             .ok_or(Stop::Cut)?;
+        prefetch_after(file, offset, outer.bytes.len());
         let sequence = &mut self.sequence;
         let clock = &mut self.clock;
         let mut deliver = |record: Record, is_compressed| {

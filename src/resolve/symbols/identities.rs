@@ -13,14 +13,17 @@ impl Symbols<'_> {
     /// Unsampled functions count too, so that a name does not depend on what was sampled.
     pub(super) fn find_stable_names(&self) -> StableNames {
         let functions = &self.sources.functions;
-        let ids = (0..functions.len()).into_par_iter().map(FunctionId::new);
-        let loads = ids.filter(|&id| functions[id].is_load() && self.sources.is_used[id]);
-        let compilation = |id| Compilation {
-            function: id,
-            process: (self.sources.source_id(id), functions[id].pid),
-            identity: self.identity(id),
+        let is_used = |&id: &FunctionId| functions[id].is_load() && self.sources.is_used[id];
+        let loads: Vec<_> = functions.indices().filter(is_used).collect();
+        let compilation = |(at, &id): (usize, &FunctionId)| {
+            self.prefetch_after(&loads, at);
+            Compilation {
+                function: id,
+                process: (self.sources.source_id(id), functions[id].pid),
+                identity: self.identity(id),
+            }
         };
-        StableNames::new(loads.map(compilation).collect(), functions.len())
+        StableNames::new(loads.par_iter().enumerate().map(compilation).collect(), functions.len())
     }
 
     /// The file that a function's name states, or else that of its first line.

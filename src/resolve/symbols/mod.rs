@@ -21,13 +21,14 @@ pub use coverage::{Coverage, LineCoverage};
 pub use file_symbols::FileSymbols;
 use index_vec::IndexVec;
 use rayon::prelude::*;
-pub use stable_names::StableNames;
+pub use stable_names::{NameId, StableNames};
 
 use self::positions::{Positions, SourceFunction};
 use self::source_maps::SourceMaps;
 use crate::api::{Options, Warning};
 use crate::model::{FunctionId, Lines, SourceId};
-use crate::read::jit_file::JitFile;
+use crate::os::prefetch;
+use crate::read::jit_file::{JitFile, PREFETCH_DISTANCE};
 use crate::read::sources::Sources;
 use crate::runtime::v8::CodeName;
 
@@ -70,6 +71,17 @@ impl<'run> Symbols<'run> {
 
     pub fn file(&self, id: FunctionId) -> &'run JitFile {
         self.of_file(id).file
+    }
+
+    /// For one who goes through `ids`, and is at `index`.
+    #[inline]
+    pub fn prefetch_after(&self, ids: &[FunctionId], index: usize) {
+        if let Some(&later) = ids.get(index + PREFETCH_DISTANCE) {
+            self.file(later).prefetch(&self.sources.functions[later]);
+        }
+        if let Some(&still_later) = ids.get(index + 2 * PREFETCH_DISTANCE) {
+            prefetch(&self.sources.functions.raw, still_later.index(), 2);
+        }
     }
 
     fn of_file(&self, id: FunctionId) -> &FileSymbols<'run> {

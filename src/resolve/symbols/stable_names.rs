@@ -3,13 +3,15 @@
 //! A name is the function's own, and the last part of its file's path. Only those that would be
 //! equal get more: first folders or namespaces, and then `#2`, `#3` and so on in source order.
 
-use std::hash::Hash;
+use std::borrow::Cow;
 
 use index_vec::{IndexVec, define_index_type};
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{FunctionId, Pid, SourceId};
 use crate::runtime::{Identity, Instance, Scope};
+use crate::util::{crowds, group_by};
 
 define_index_type! { pub struct NameId = u32; }
 
@@ -33,6 +35,7 @@ pub struct StableNames {
     pub functions: IndexVec<NameId, StableFunction>,
     /// `None` for moves, and for functions that are not used.
     pub of_load: IndexVec<FunctionId, Option<NameId>>,
+    /// Those with a position, by which alone an inlined function is known.
     by_identity: FxHashMap<Identity, NameId>,
 }
 
@@ -40,21 +43,28 @@ impl StableNames {
     /// `compilations` are in the order of their loads.
     pub fn new(mut compilations: Vec<Compilation>, function_count: usize) -> Self {
         rank_within_processes(&mut compilations);
-        let mut by_identity = FxHashMap::default();
-        let mut of_load: IndexVec<FunctionId, _> = vec![None; function_count].into();
-        let mut first_loads = IndexVec::<NameId, _>::new();
-        for Compilation { function, identity, .. } in compilations {
-            of_load[function] =
-                Some(*by_identity.entry(identity).or_insert_with(|| first_loads.push(function)));
+        let mut firsts: Vec<usize> = (0..compilations.len()).collect();
+        for alike in crowds(compilations.len(), |at| &compilations[at].identity) {
+            alike.iter().for_each(|&at| firsts[at] = alike[0]);
         }
-        let mut identities: Vec<_> =
-            by_identity.iter().map(|(identity, id)| (identity, *id)).collect();
-        identities.sort_unstable_by_key(|(_, id)| *id);
-        let identities: Vec<&Identity> =
-            identities.into_iter().map(|(identity, _)| identity).collect();
-        let named = distinct_names(&identities).into_iter().zip(first_loads);
-        let functions =
-            named.map(|(name, first_load)| StableFunction { name, first_load }).collect();
+        let mut of_load: IndexVec<FunctionId, _> = vec![None; function_count].into();
+        let mut distinct = IndexVec::<NameId, &Compilation>::new();
+        for (compilation, first) in compilations.iter().zip(firsts) {
+            let known = of_load[compilations[first].function];
+            of_load[compilation.function] = known.or_else(|| Some(distinct.push(compilation)));
+        }
+        let identities: Vec<&Identity> = distinct.iter().map(|first| &first.identity).collect();
+        let named = distinct_names(&identities).into_par_iter().zip(&distinct.raw);
+        let functions = named
+            .map(|(name, first)| StableFunction { name: name.into(), first_load: first.function });
+        let functions = IndexVec::from_vec(functions.collect());
+        let by_identity = (compilations.into_par_iter())
+            .filter(|it| matches!(it.identity.instance, Instance::At { .. }))
+            .filter_map(|Compilation { identity, function, .. }| {
+                let name = of_load[function]?;
+                (functions[name].first_load == function).then_some((identity, name))
+            })
+            .collect();
         Self { functions, of_load, by_identity }
     }
 
@@ -97,39 +107,26 @@ fn rank_within_processes(compilations: &mut [Compilation]) {
     }
 }
 
-/// The groups of `items` with equal keys, in the order in which they first appear.
-fn group_by<Item, Key: Eq + Hash>(
-    items: impl Iterator<Item = Item>,
-    key: impl Fn(&Item) -> Key,
-) -> Vec<Vec<Item>> {
-    let mut numbers = FxHashMap::default();
-    let mut groups: Vec<Vec<Item>> = Vec::new();
-    for item in items {
-        match *numbers.entry(key(&item)).or_insert(groups.len()) {
-            number if number < groups.len() => groups[number].push(item),
-            _ => groups.push(vec![item]),
-        }
+fn distinct_names<'a>(identities: &[&'a Identity]) -> Vec<Cow<'a, str>> {
+    let mut names: Vec<_> = identities.par_iter().map(|identity| short_name(identity)).collect();
+    let mut crowded = crowds(names.len(), |at| &*names[at]);
+    if crowded.is_empty() {
+        return names;
     }
-    groups
-}
-
-fn distinct_names(identities: &[&Identity]) -> Vec<String> {
-    let mut names: Vec<String> = identities.iter().map(|identity| short_name(identity)).collect();
-    for namesakes in group_by(0..names.len(), |&at| &*names[at]) {
+    for namesakes in crowded {
         let scopes = group_by(namesakes.into_iter(), |&at| &identities[at].scope);
         if scopes.len() > 1 {
             let firsts: Vec<&Identity> = scopes.iter().map(|scope| identities[scope[0]]).collect();
             for (scope, name) in scopes.iter().zip(longer_names(&firsts)) {
-                scope.iter().for_each(|&at| names[at].clone_from(&name));
+                scope.iter().for_each(|&at| names[at] = name.clone().into());
             }
         }
     }
 
     let mut taken: FxHashSet<String> = FxHashSet::default();
-    let mut crowded = group_by(0..names.len(), |&at| &*names[at]);
-    crowded.retain(|namesakes| namesakes.len() > 1);
+    crowded = crowds(names.len(), |at| &*names[at]);
     // A function's own name can look like a numbered one.
-    taken.extend(names.iter().filter(|name| name.contains('#')).cloned());
+    taken.extend(names.iter().filter(|name| name.contains('#')).map(|name| name.to_string()));
     for mut namesakes in crowded {
         // A hash changes with the function's text, and the order of first loads does not.
         namesakes.sort_by_key(|&at| match &identities[at].instance {
@@ -139,15 +136,15 @@ fn distinct_names(identities: &[&Identity]) -> Vec<String> {
         let name = names[namesakes[0]].clone();
         let numbered = (2u64..).map(|number| format!("{name}#{number}"));
         let free = numbered.filter(|name| taken.insert(name.clone()));
-        namesakes[1..].iter().zip(free).for_each(|(&at, name)| names[at] = name);
+        namesakes[1..].iter().zip(free).for_each(|(&at, name)| names[at] = name.into());
     }
     names
 }
 
-fn short_name(identity: &Identity) -> String {
+fn short_name(identity: &Identity) -> Cow<'_, str> {
     match &identity.scope {
-        Scope::File(path) => format!("{} {}", identity.name, short_path(path)),
-        Scope::None | Scope::Qualified(_) => identity.name.clone(),
+        Scope::File(path) => format!("{} {}", identity.name, short_path(path)).into(),
+        Scope::None | Scope::Qualified(_) => Cow::Borrowed(&identity.name),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads a line table as its runtime wrote it.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
@@ -95,8 +96,7 @@ impl FileSymbols<'_> {
         mut report: impl FnMut(Fault),
     ) -> Positions<'_> {
         let Some(base) = self.base(function) else { return Positions::default() };
-        let own_script = (self.runtime.position_in_name)(self.file.raw_name(function));
-        let mut files = Files { own_script, ..Files::default() };
+        let mut files = Files { function_name: self.file.raw_name(function), ..Files::default() };
         let mut spans = Vec::with_capacity(self.file.jitdump_rows(table).most());
         self.file.each_row(table, |row| {
             let distance = row.address.wrapping_sub(base);
@@ -199,12 +199,16 @@ pub fn start_ranges_at_rows_before(spans: &mut Vec<Span>) {
 /// The distinct files of one table.
 #[derive(Default)]
 struct Files<'a> {
-    own_script: Option<NamedPosition<'a>>,
+    function_name: &'a [u8],
+    /// The position in that name, once an odd file has called for it.
+    own_script: OnceCell<Option<NamedPosition<'a>>>,
     paths: Vec<Cow<'a, [u8]>>,
     /// Most tables have one file, which needs no hashing.
     first: Option<(&'a [u8], Option<u32>)>,
     indexes: HashMap<&'a [u8], Option<u32>>,
-    /// The latest file and its index, for rows that cannot and can be from the own script.
+    /// The latest file that needed no change, and its index.
+    last_plain: Option<(&'a [u8], Option<u32>)>,
+    /// The same of the others, for rows that cannot and can be from the own script.
     last: [(&'a [u8], Option<u32>); 2],
 }
 
@@ -215,9 +219,20 @@ impl<'a> Files<'a> {
         symbols: &'a FileSymbols,
         report: &mut impl FnMut(Fault),
     ) -> Option<u32> {
+        if let Some((plain, index)) = self.last_plain
+            && is_same(plain, row.file)
+        {
+            return index;
+        }
+        if is_plain_path(row.file) {
+            let index = self.enter(row.file, report);
+            self.last_plain = Some((row.file, index));
+            return index;
+        }
         // A line above the function's first is inlined code, which may be from a lookalike script.
         let own = self
             .own_script
+            .get_or_init(|| (symbols.runtime.position_in_name)(self.function_name))
             .filter(|own| i64::from(row.line) >= own.line.into())
             .map(|own| own.file);
         let slot = usize::from(own.is_some());

@@ -36,9 +36,11 @@ impl<Id: Copy + Ord> RangeIndex<Id> {
         bounds.dedup();
         bounds.shrink_to_fit();
 
-        let (mut starts, mut levels) = (vec![0u32; 2 * bounds.len()], 0);
+        let mut starts = vec![0u32; 2 * bounds.len()];
+        let mut levels = 0;
+        let mut near = 0;
         for (_, range) in items.clone() {
-            levels = levels.max(each_node(&bounds, &range, |node| starts[node] += 1));
+            levels = levels.max(each_node(&bounds, &range, &mut near, |node| starts[node] += 1));
         }
         let mut total = 0;
         for start in &mut starts {
@@ -47,7 +49,7 @@ impl<Id: Copy + Ord> RangeIndex<Id> {
         }
         let mut ids = vec![any_id; total as usize];
         for (id, range) in items.rev() {
-            each_node(&bounds, &range, |node| {
+            each_node(&bounds, &range, &mut near, |node| {
                 starts[node] -= 1;
                 ids[starts[node] as usize] = id;
             });
@@ -108,14 +110,25 @@ impl<Id: Copy + Ord> RangeIndex<Id> {
     }
 }
 
-/// Visits the nodes that make up `range`, and returns how many levels that took.
-fn each_node(bounds: &[u64], range: &Range<u64>, mut visit: impl FnMut(usize)) -> u32 {
-    let first = bounds.partition_point(|&bound| bound < range.start);
-    // Most ranges overlap no other, and so are a single cell.
-    let end = match bounds.get(first + 1) {
-        Some(&next) if next == range.end => first + 1,
-        _ => bounds.partition_point(|&bound| bound < range.end),
-    };
+/// The index of `bound`. Most ranges follow the one before and overlap none, so it is often `near`.
+#[inline]
+fn index_of(bounds: &[u64], bound: u64, near: usize) -> usize {
+    let mut nearby = near.saturating_sub(2)..bounds.len().min(near + 3);
+    let found = nearby.find(|&index| bounds[index] == bound);
+    found.unwrap_or_else(|| bounds.partition_point(|&other| other < bound))
+}
+
+/// Visits the nodes that make up `range`, and returns how many levels that took. `near` is where
+/// the last range began among the bounds.
+fn each_node(
+    bounds: &[u64],
+    range: &Range<u64>,
+    near: &mut usize,
+    mut visit: impl FnMut(usize),
+) -> u32 {
+    let first = index_of(bounds, range.start, *near);
+    let end = index_of(bounds, range.end, first);
+    *near = first;
     let leaves = bounds.len() - 1;
     let mut low = leaves + first;
     let mut high = leaves + end;

@@ -6,6 +6,7 @@ use std::io::{BufWriter, Write};
 use super::builder::{BUILD_ID_LEN, Parts};
 use super::{Extent, Layout, LinesOf, Member, Window, anchored, machine, plain, symbols, units};
 use crate::model::Target;
+use crate::os::prefetch;
 
 /// Up to this size, copying a file into one buffer is cheaper than hashing and writing its parts.
 const SMALL_FILE_BYTES: u64 = 256 << 10;
@@ -102,7 +103,11 @@ fn write_parts(parts: &Parts, out: &mut impl Write) -> io::Result<()> {
     const ZEROS: [u8; 256] = [0; 256];
     out.write_all(&parts.head)?;
     let mut written = parts.head.len() as u64;
-    for &(offset, bytes) in parts.code.iter().chain([&(parts.tail_offset, &parts.tail[..])]) {
+    let tail = (parts.tail_offset, &parts.tail[..]);
+    for (index, &(offset, bytes)) in parts.code.iter().chain([&tail]).enumerate() {
+        if let Some((_, later)) = parts.code.get(index + 4) {
+            prefetch(later, 0, 512);
+        }
         while written < offset {
             let zeros = &ZEROS[..(offset - written).min(ZEROS.len() as u64) as usize];
             out.write_all(zeros)?;

@@ -10,7 +10,6 @@ use crate::api::setting::ELF_DIR;
 use crate::api::{Error, Result};
 use crate::model::FunctionId;
 use crate::os::{Access, Folder, Mapped, Staged};
-use crate::read::jit_file::PREFETCH_DISTANCE;
 use crate::write::elf::{Extent, Image, Member, Rules, Window};
 use crate::write::plan::{PlannedExtent, PlannedFile};
 
@@ -35,7 +34,10 @@ impl<'a> Worker<'a> {
         let jit_file = symbols.file(ids[0]);
         let elf_folder = folders.of(source);
         let members = self.members(file);
-        let lines_of = |index: usize| symbols.lines(ids[index]);
+        let lines_of = |index: usize| {
+            symbols.prefetch_after(ids, index);
+            symbols.lines(ids[index])
+        };
         let extent = file.extent.as_deref().map(|extent| self.extent(extent));
         let image = Image::build(jit_file.target, file.layout, &members, &lines_of, extent)
             .map_err(|error| Error::writing(&elf_folder.path, error, ELF_DIR))?;
@@ -99,9 +101,7 @@ impl<'a> Worker<'a> {
         let Job { plan, symbols, .. } = self.job;
         let ids = plan.members(file);
         let member = |(index, (&id, &offset)): (usize, (&FunctionId, &u32))| {
-            if let Some(&later) = ids.get(index + PREFETCH_DISTANCE) {
-                symbols.file(later).prefetch(&symbols.sources.functions[later]);
-            }
+            symbols.prefetch_after(ids, index);
             self.member(id, offset, file)
         };
         ids.iter().zip(plan.offsets(file)).enumerate().map(member).collect()

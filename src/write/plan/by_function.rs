@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 
 use index_vec::IndexVec;
+use rayon::prelude::*;
 
 use super::choice::{Choice, Storage};
 use super::{Plan, Request};
 use crate::model::{FunctionId, SourceId};
-use crate::resolve::symbols::StableNames;
+use crate::resolve::symbols::{NameId, StableNames};
 use crate::write::elf::{self, Layout};
 
 /// Each kind of function, with and without code, is spread over this many files.
@@ -25,49 +26,62 @@ pub struct Merging<'run> {
     pub targets: IndexVec<SourceId, usize>,
 }
 
+/// One compilation. These are taken in the order of their files, so each has all that is needed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Member {
+    name: NameId,
+    target: usize,
+    id: FunctionId,
+    has_code: bool,
+    size: u32,
+    weight: u32,
+}
+
 pub fn add(plan: &mut Plan, request: &Request, merging: &Merging, choice: &Choice) {
-    let functions = &request.sources.functions;
-    let name_of = |id: FunctionId| merging.names.of_load[id - functions[id].distance_to_load()];
-    let target_of = |id| merging.targets[request.sources.source_id(id)];
-    let mut members: Vec<_> = choice
-        .with_storage(Storage::Pack)
-        .filter_map(|id| Some((name_of(id)?, target_of(id), id)))
-        .collect();
-    members.sort_unstable();
+    let member = |id: FunctionId| {
+        let function = &request.sources.functions[id];
+        Some(Member {
+            name: merging.names.of_load[id - function.distance_to_load()]?,
+            target: merging.targets[request.sources.source_id(id)],
+            id,
+            has_code: function.has_code,
+            size: function.size,
+            weight: request.weight(id),
+        })
+    };
+    let mut members: Vec<_> = choice.with_storage(Storage::Pack).filter_map(member).collect();
+    members.par_sort_unstable();
+    let names = merging.names.functions.raw.par_iter();
+    let hashes: Vec<u8> = names.map(|it| blake3::hash(it.name.as_bytes()).as_bytes()[0]).collect();
 
     // Among compilations with code, one without takes room in the file that its source did not.
     let mut room = request.copy_budget;
-    let mut shares: BTreeMap<_, Vec<Vec<FunctionId>>> = BTreeMap::new();
-    for compilations in members.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-        let (name, target, _) = compilations[0];
-        let ids = compilations.iter().map(|(.., id)| *id);
-        let (mut with_code, mut without): (Vec<_>, Vec<_>) =
-            ids.partition(|&id| functions[id].has_code);
-        let gaps: u64 = without.iter().map(|&id| u64::from(functions[id].size)).sum();
-        if !with_code.is_empty() && gaps <= room {
+    let mut shares: BTreeMap<_, Vec<Member>> = BTreeMap::new();
+    for compilations in members.chunk_by_mut(|a, b| (a.name, a.target) == (b.name, b.target)) {
+        compilations.sort_by_key(|member| !member.has_code);
+        let with_code = compilations.partition_point(|member| member.has_code);
+        let gaps: u64 = compilations[with_code..].iter().map(|it| u64::from(it.size)).sum();
+        let takes_all = with_code > 0 && gaps <= room;
+        if takes_all {
             room -= gaps;
-            with_code.append(&mut without);
         }
-        let share =
-            u64::from(blake3::hash(merging.names.functions[name].name.as_bytes()).as_bytes()[0])
-                % SHARES;
-        for (number, ids) in [(share, with_code), (SHARES + share, without)] {
-            if !ids.is_empty() {
-                shares.entry((number, target)).or_default().push(ids);
-            }
+        let Member { name, target, .. } = compilations[0];
+        let share = u64::from(hashes[name.index()]) % SHARES;
+        for &member in compilations.iter() {
+            let number = if member.has_code || takes_all { share } else { SHARES + share };
+            shares.entry((number, target)).or_default().push(member);
         }
     }
 
     // perf's `_sort__sym_cmp` would confuse the symbols of two files with one name.
     let mut spare_numbers = 2 * SHARES..;
     let mut last_number = None;
-    for ((number, _), symbols) in shares {
+    for ((number, _), members) in shares {
         let mut free_offset = None;
         let mut has_code = false;
-        for &id in symbols.iter().flatten() {
+        for member in members {
             let fits = |offset: &u64| {
-                offset - elf::first_offset(has_code) <= MOST_SPAN
-                    && (has_code || !functions[id].has_code)
+                offset - elf::first_offset(has_code) <= MOST_SPAN && (has_code || !member.has_code)
             };
             let offset = free_offset.filter(fits).unwrap_or_else(|| {
                 let is_taken = last_number.replace(number) == Some(number);
@@ -75,11 +89,11 @@ pub fn add(plan: &mut Plan, request: &Request, merging: &Merging, choice: &Choic
                     Layout::ByFunction,
                     if is_taken { spare_numbers.next() } else { Some(number) },
                 );
-                has_code = functions[id].has_code;
+                has_code = member.has_code;
                 elf::first_offset(has_code)
             });
-            plan.add_member(id, offset, request.weight(id));
-            free_offset = Some(elf::next_offset(offset, functions[id].size));
+            plan.add_member(member.id, offset, member.weight);
+            free_offset = Some(elf::next_offset(offset, member.size));
         }
     }
 }

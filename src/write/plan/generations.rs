@@ -16,7 +16,7 @@ use crate::write::elf::Layout;
 pub fn of(request: &Request) -> FxHashMap<FunctionId, u16> {
     let sources = request.sources;
     let mut generations = FxHashMap::default();
-    if request.options.pack && request.layout == Layout::Plain {
+    if (request.options.pack || request.options.by_function) && request.layout == Layout::Plain {
         return generations;
     }
     for dump in sources.sources.iter().filter(|source| !source.is_fallback()) {

@@ -116,6 +116,7 @@ struct Table {
 
 impl Table {
     fn new(catalogue: &Catalogue, own: JsFunctionId, clues: &[Clue], trust: Trust) -> Self {
+        catalogue.listed.prefetch(clues.iter().map(|clue| clue.position));
         let mut spots = Vec::with_capacity(clues.len());
         let mut holders: Vec<Entry> = Vec::with_capacity(2 * clues.len());
         let mut spot_of = FxHashMap::with_capacity_and_hasher(clues.len(), Default::default());

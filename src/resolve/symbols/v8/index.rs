@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::catalogue::JsFunctionId;
+use crate::os::prefetch;
 
 /// A line and column, in no particular file. Both count from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,6 +79,15 @@ impl PositionIndex {
         bucket.iter().copied().filter(move |entry| {
             entry.position == position && last.replace(entry.function) != Some(entry.function)
         })
+    }
+
+    /// A lookup misses the CPU's caches twice, and many can wait for that at once.
+    pub fn prefetch(&self, positions: impl Iterator<Item = Position> + Clone) {
+        if !self.is_empty() {
+            let buckets = positions.map(|position| bucket_of(position, self.starts.len() - 1));
+            buckets.clone().for_each(|bucket| prefetch(&self.starts, bucket, 1));
+            buckets.for_each(|bucket| prefetch(&self.entries, self.starts[bucket], 5));
+        }
     }
 
     fn bucket(&self, position: Position) -> &[Entry] {
