@@ -91,6 +91,7 @@ codes! {
     ELF_REPLACED = advisory "elf-replaced";
     BUNDLE_REPLACED = advisory "bundle-replaced";
     INTERPRETED_CODE = advisory "interpreted-code";
+    FILES_UNNEEDED = advisory "files-unneeded";
     RECORD_LIMITED = advisory "record-limited";
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
+use crate::floor;
 use crate::measure::{Bench, Perf, peak_private_memory};
 use crate::rows::{MODES, ours, seconds, table};
 use crate::workload::Workload;
@@ -41,5 +42,22 @@ pub fn report_costs(bench: &Bench) {
                 println!("| {case} | {mode} | {} | {original} | {injected}{verdict} |", perf.name);
             }
         }
+    }
+}
+
+/// How few and how small the files of `--pack` are when perf must unwind through them.
+pub fn unwound_packs(bench: &Bench) {
+    let base =
+        Workload { functions: 40_000, samples: 20_000, has_stack_copies: true, ..FEW_SAMPLES };
+    table(&["DWARF stacks, --pack", "Time", "ELF files", "Their bytes"]);
+    for (case, workload) in [
+        ("Each address used once", base),
+        ("Each address used twice", Workload { reuse: 2, ..base }),
+        ("Functions 60 KB apart", Workload { spacing: 60_000, ..base }),
+    ] {
+        let time = bench.race(&bench.generate(workload), &[ours(&["--pack"])])[0];
+        let files = floor::elf_files(&bench.latest());
+        let megabytes = files.iter().map(|(_, size)| size).sum::<u64>() as f64 / 1e6;
+        println!("| {case} | {} | {} | {megabytes:.1} MB |", seconds(time), files.len());
     }
 }

@@ -5,13 +5,17 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-/// The name and size of each ELF file in `folder`.
+/// The name and size of each ELF file in `folder`, or in a folder of its own there.
 pub fn elf_files(folder: &Path) -> Vec<(OsString, u64)> {
-    let entries = fs::read_dir(folder).unwrap().map(Result::unwrap);
-    let elves =
-        entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"jitted-"));
-    let mut files: Vec<_> =
-        elves.map(|entry| (entry.file_name(), entry.metadata().unwrap().len())).collect();
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        if entry.file_name().as_encoded_bytes().starts_with(b"jitted-") {
+            match entry.metadata().unwrap() {
+                status if status.is_dir() => files.extend(elf_files(&entry.path())),
+                status => files.push((entry.file_name(), status.len())),
+            }
+        }
+    }
     files.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
     files
 }

@@ -16,7 +16,7 @@ use measure::Bench;
 
 type Row = (&'static str, fn(&Bench));
 
-const ROWS: [Row; 14] = [
+const ROWS: [Row; 15] = [
     ("tsc", rows::tsc),
     ("small", rows::small),
     ("no-jit", rows::no_jit),
@@ -30,6 +30,7 @@ const ROWS: [Row; 14] = [
     ("floor", rows::floor),
     ("memory", rows::memory),
     ("afterwards", afterwards::report_costs),
+    ("unwound", afterwards::unwound_packs),
     ("capture", capture::slowdown),
 ];
 

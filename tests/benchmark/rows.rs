@@ -87,7 +87,7 @@ fn compare(bench: &Bench, inputs: &TempDir, targets: [f64; 3]) {
 
 pub fn tsc(bench: &Bench) {
     let inputs = bench.unpack("/tmp/jitbig", "tsc").unwrap_or_else(|| {
-        println!("../shared/corpus/tsc.tar.zst is not here, so a made-up recording stands in.\n");
+        println!("The recording of tsc is not here, so a made-up one stands in.\n");
         bench.generate(Workload { functions: 15_000, ..BASE })
     });
     compare(bench, &inputs, [5.0, 9.0, 15.0]);

@@ -34,6 +34,10 @@ pub struct Workload {
     pub is_attached_late: bool,
     /// Later functions lie at lower addresses.
     pub is_falling: bool,
+    /// From one function's start to the next one's.
+    pub spacing: u64,
+    /// Samples hold a copy of the stack, as with `--call-graph dwarf`, in place of a call chain.
+    pub has_stack_copies: bool,
 }
 
 impl Workload {
@@ -47,6 +51,8 @@ impl Workload {
         are_contained: false,
         is_attached_late: false,
         is_falling: false,
+        spacing: SLOT,
+        has_stack_copies: false,
     };
 
     /// Writes `perf.data` and the dumps to `folder`. The markers point into `recorded_folder`.
@@ -66,7 +72,7 @@ impl Workload {
                 false => format!("jit-{pid}.dump"),
             };
             self.write_dump(&folder.join(&dump), pid);
-            mapping(&mut out, pid, began, self.heap(pid), self.slots() * SLOT, "//anon");
+            mapping(&mut out, pid, began, self.heap(pid), self.slots() * self.spacing, "//anon");
             let marker = recorded_folder.join(dump);
             mapping(&mut out, pid, began, self.heap(pid) - 4096, 4096, marker.to_str().unwrap());
         }
@@ -81,7 +87,7 @@ impl Workload {
             let ids = pair(child, FIRST_PID);
             side_band(&mut out, 7, &words(&[ids, ids, ended + child]), child, ended + child);
         }
-        finish(out);
+        finish(out, self.has_stack_copies);
     }
 
     fn slots(&self) -> u64 {
@@ -98,7 +104,7 @@ impl Workload {
     }
 
     fn address(&self, pid: u64, slot: u64) -> u64 {
-        self.heap(pid) + SLOT * if self.is_falling { self.slots() - 1 - slot } else { slot }
+        self.heap(pid) + self.spacing * if self.is_falling { self.slots() - 1 - slot } else { slot }
     }
 
     fn step(&self) -> u64 {
@@ -145,6 +151,8 @@ impl Workload {
 
     fn write_samples(&self, out: &mut impl Write) {
         const USER_CONTEXT: u64 = 512_u64.wrapping_neg();
+        const REGISTERS_64: u64 = 2;
+        const STACK: u64 = 0x7ffc_0000_0000;
         let mut state = 1_u64;
         let mut random = |below: u64| {
             state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -164,7 +172,7 @@ impl Workload {
                         pid,
                         2 * SECOND + elapsed,
                         HEAP,
-                        (self.slots() + 128) * SLOT,
+                        (self.slots() + 128) * self.spacing,
                         "//anon",
                     );
                 }
@@ -172,21 +180,31 @@ impl Workload {
             let hot = self.slots().min(elapsed / self.step() + 1).div_ceil(HOT);
             let chain =
                 [(); DEPTH as usize].map(|()| self.address(pid, random(hot) * HOT) + random(64));
-            let (header, time) = (header(9, 2, SAMPLE_BYTES), 2 * SECOND + elapsed + 1);
-            put_words(out, &[header, chain[0], pair(pid, pid), time, 250_000, DEPTH + 1]);
-            put_words(out, &[USER_CONTEXT]);
-            put_words(out, &chain);
+            let time = 2 * SECOND + elapsed + 1;
+            let size = SAMPLE_BYTES + if self.has_stack_copies { 32 } else { 0 };
+            put_words(out, &[header(9, 2, size), chain[0], pair(pid, pid), time, 250_000]);
+            if self.has_stack_copies {
+                put_words(out, &[0, REGISTERS_64, STACK, chain[0], 8 * DEPTH]);
+                put_words(out, &chain);
+                put_words(out, &[8 * DEPTH]);
+            } else {
+                put_words(out, &[DEPTH + 1, USER_CONTEXT]);
+                put_words(out, &chain);
+            }
             if sample % 2000 == 1999 {
-                put_words(out, &[self::header(68, 0, 8)]);
+                put_words(out, &[header(68, 0, 8)]);
             }
         }
     }
 }
 
 /// Adds the feature sections, then goes back for the header and the one event.
-fn finish(mut out: BufWriter<File>) {
+fn finish(mut out: BufWriter<File>, has_stack_copies: bool) {
     const BUILD_IDS_AND_ARCH: u64 = 1 << 2 | 1 << 6;
     const IP_TID_TIME_CALLCHAIN_PERIOD: u64 = 0x127;
+    const REGS_AND_STACK_USER: u64 = 1 << 12 | 1 << 13;
+    const SP_AND_IP: u64 = 1 << 7 | 1 << 8;
+    const MONOTONIC_CLOCK: u64 = 1;
     // exclude_kernel, mmap, comm, sample_id_all, mmap2, use_clockid
     const FLAGS: u64 = 1 << 5 | 1 << 8 | 1 << 9 | 1 << 18 | 1 << 23 | 1 << 25;
     let end = out.stream_position().unwrap();
@@ -196,9 +214,11 @@ fn finish(mut out: BufWriter<File>) {
     put(&mut out, b"PERFILE2");
     put_words(&mut out, &[104, 144, 104, 144, DATA_START, end - DATA_START, 0, 0]);
     put_words(&mut out, &[BUILD_IDS_AND_ARCH, 0, 0, 0]);
-    put_words(&mut out, &[pair(1, 128), 0, 250_000, IP_TID_TIME_CALLCHAIN_PERIOD, 0, FLAGS]);
-    let monotonic_clock = pair(0, 1);
-    put_words(&mut out, &[0, 0, 0, 0, 0, monotonic_clock]);
+    let [more_fields, registers, stack_bytes] =
+        if has_stack_copies { [REGS_AND_STACK_USER, SP_AND_IP, 8 * DEPTH] } else { [0; 3] };
+    let fields = IP_TID_TIME_CALLCHAIN_PERIOD | more_fields;
+    put_words(&mut out, &[pair(1, 128), 0, 250_000, fields, 0, FLAGS]);
+    put_words(&mut out, &[0, 0, 0, 0, registers, pair(stack_bytes, MONOTONIC_CLOCK)]);
     out.flush().unwrap();
 }
 

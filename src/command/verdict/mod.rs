@@ -5,6 +5,7 @@ mod earlier;
 mod faults;
 mod interpreted;
 mod sampled;
+mod unneeded;
 mod unreported;
 
 use std::path::Path;
@@ -64,6 +65,7 @@ pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Verdict {
     let never_reported = verdict.add_unreported(&recording.processes, discovery, counts);
     verdict.report.warnings.extend(never_reported.filter(|_| !was_injected));
     verdict.add_interpreted(analysis);
+    verdict.add_unneeded(analysis);
 
     if recording.has_aux_trace && options.only_sampled {
         let cause = "--only-sampled keeps every function, since aux trace can show any of them";

@@ -41,7 +41,7 @@ fn assert_true_to_log(shares: &serde_json::Value) {
     assert!(share("exact") >= 98.0 && share("wrong") <= 0.2, "{shares}");
 }
 
-cases!(dumps: tiny_plain tiny_move julia);
+cases!(dumps: tiny_plain tiny_move julia dart spidermonkey_src);
 cases!(javascript: node20_modules node24_modules node26_modules);
 cases!(javascript_by_function: node20_modules node24_modules node26_modules);
 

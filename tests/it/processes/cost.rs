@@ -47,6 +47,23 @@ fn code_that_was_replaced_before_the_recording_has_a_file_but_no_mapping() {
 }
 
 #[test]
+fn thousands_of_files_for_replaced_code_get_advice() {
+    let mut dump = Dump::new(PID);
+    for number in 0..=5000 {
+        dump.load(at(1) + number, A, format!("f{number}"), &NOPS[..16]);
+    }
+    let mut recording = Recording::new();
+    recording.comm(PID, PID, 0, "jit").anon(PID, 0, CODE, CODE_SIZE).marker_of(PID, 0, PID);
+    let scratch = Scratch::with(recording.sample(PID, at(5000), A), &[&dump]);
+    let injected = scratch.inject(&["--strict"]);
+    assert_eq!(injected.warnings(), ["files-unneeded"]);
+    assert!(injected.stderr.contains("5000 of the 5001 ELF files"), "{injected:?}");
+    for flag in ["--only-sampled", "--pack"] {
+        assert_eq!(scratch.inject(&[flag]).stderr, "");
+    }
+}
+
+#[test]
 fn a_process_that_forks_often_has_little_mapped_at_each_fork() {
     let mut recording = Recording::new();
     let mut wanted = Vec::new();
