@@ -61,10 +61,12 @@ fn compare(bench: &Bench, inputs: &TempDir, targets: [f64; 3]) {
         floor::elf_files(&folder)
     });
     let mut contenders: Vec<_> = MODES.iter().map(|(_, flags)| ours(flags)).collect();
-    contenders.push(Box::new(|folder| floor::run(folder, &written[0])));
+    for files in &written[..2] {
+        contenders.push(Box::new(|folder| floor::run(folder, files)));
+    }
     contenders.extend(bench.perfs.iter().map(theirs));
     let times = bench.race(inputs, &contenders);
-    let (floor, perf_times) = (times[MODES.len()], &times[MODES.len() + 1..]);
+    let (floors, perf_times) = times[MODES.len()..].split_at(2);
     let fastest = perf_times.iter().copied().reduce(f64::min);
 
     table(&["Inject", "Time", "Times as fast as the fastest perf", "ELF files", "Their bytes"]);
@@ -81,7 +83,11 @@ fn compare(bench: &Bench, inputs: &TempDir, targets: [f64; 3]) {
         let (time, files) = (seconds(times[at]), written[at].len());
         println!("| {mode} | {time} | {ratio} | {files} | {megabytes:.1} MB |");
     }
-    println!("\nFloor: {}. Default over floor: {}", seconds(floor), at_most(times[0] / floor, 1.3));
+    for ((mode, _), floor) in MODES.iter().zip(floors) {
+        let ratio = fastest.unwrap_or(f64::NAN) / floor;
+        println!("| floor of {mode} | {} | {ratio:.1} | | |", seconds(*floor));
+    }
+    println!("\nDefault over its floor: {}", at_most(times[0] / floors[0], 1.3));
     println!("--by-function over --pack: {}", at_most(times[4] / times[2], 1.33));
 }
 

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use folders::ElfFolders;
-use index_vec::IndexVec;
+use index_vec::{IndexVec, index_vec};
 use rayon::prelude::*;
 use replaced::Replaced;
 use rustc_hash::FxHashMap;
@@ -33,6 +33,8 @@ const HEAVY: u32 = 256 << 10;
 const HEAVY_WORKERS: usize = 4;
 /// Each holds up to five descriptors. More would only queue for the folder's lock.
 const LIGHT_WORKERS: usize = 8;
+const BATCH_FILES: usize = 64;
+const BATCH_WEIGHT: u32 = 128 << 10;
 
 /// What is known of the planned files only once they are written.
 pub struct Stored<'run> {
@@ -66,11 +68,15 @@ pub fn write<'run>(
         cache,
         done: 0.into(),
     };
-    let mut build_ids = vec![BuildId::default(); plan.files.len()];
-    let mut windows = job.run(&mut build_ids, HEAVY_WORKERS, |file| file.weight > HEAVY)?;
-    windows.extend(job.run(&mut build_ids, LIGHT_WORKERS, |file| file.weight <= HEAVY)?);
-    let windows = windows.into_iter().collect();
-    Ok(Stored { sources: symbols.sources, folders, build_ids: build_ids.into(), windows, replaced })
+    let heavy = job.run(HEAVY_WORKERS, |file| file.weight > HEAVY)?;
+    let light = job.run(LIGHT_WORKERS, |file| file.weight <= HEAVY)?;
+    let mut build_ids = index_vec![BuildId::default(); plan.files.len()];
+    let mut windows = FxHashMap::default();
+    for share in heavy.into_iter().chain(light) {
+        share.build_ids.into_iter().for_each(|(id, build_id)| build_ids[id] = build_id);
+        windows.extend(share.windows);
+    }
+    Ok(Stored { sources: symbols.sources, folders, build_ids, windows, replaced })
 }
 
 impl Stored<'_> {
@@ -98,47 +104,41 @@ struct Job<'a> {
     done: AtomicU64,
 }
 
+/// What one worker has written.
+#[derive(Default)]
+struct Share {
+    build_ids: Vec<(ElfId, BuildId)>,
+    windows: Vec<(ElfId, Window)>,
+}
+
 impl Job<'_> {
     /// Writes the chosen files. They are started in order, so the first failure is always the
     /// one that is reported.
     fn run(
         &self,
-        build_ids: &mut [BuildId],
         most_workers: usize,
         is_chosen: impl Fn(&PlannedFile) -> bool + Sync,
-    ) -> Result<Vec<(ElfId, Window)>> {
-        let chosen = self.plan.files.iter().filter(|file| is_chosen(file));
-        let workers = chosen.take(most_workers).count();
-        if workers == 0 {
-            return Ok(Vec::new());
-        }
-        let files = self.plan.files.iter_enumerated().zip(build_ids);
-        let queue = Mutex::new(Some(files.filter(|((_, file), _)| is_chosen(file))));
-        let next = || queue.lock().ok()?.as_mut()?.next();
-        let work = |_| -> Result<_, (ElfId, Error)> {
+    ) -> Result<Vec<Share>> {
+        let chosen = || self.plan.files.iter_enumerated().filter(|(_, file)| is_chosen(file));
+        let workers = chosen().take(most_workers).count().min(rayon::current_num_threads());
+        let queue = Mutex::new(Some(chosen()));
+        let next_batch = || Some(take_batch(queue.lock().ok()?.as_mut()?));
+        let work = |_| -> Result<Share, (ElfId, Error)> {
             let mut worker = Worker::new(self);
-            let mut windows = Vec::new();
-            while let Some(((index, file), build_id)) = next() {
-                let window = worker.write(file, build_id).map_err(|error| {
-                    let _ = queue.lock().map(|mut queue| *queue = None);
-                    (index, error)
-                })?;
-                windows.extend(window.map(|window| (index, window)));
-                self.count(file);
+            let mut share = Share::default();
+            while let Some(batch) = next_batch().filter(|batch| !batch.is_empty()) {
+                let written = worker.write(&batch, |id, image| {
+                    share.build_ids.push((id, image.build_id));
+                    share.windows.extend(image.window.map(|window| (id, window)));
+                    self.count(&self.plan.files[id]);
+                });
+                written.inspect_err(|_| drop(queue.lock().map(|mut queue| *queue = None)))?;
             }
-            Ok(windows)
+            Ok(share)
         };
-        let workers = workers.min(rayon::current_num_threads());
-        let results: Vec<_> = (0..workers).into_par_iter().with_max_len(1).map(work).collect();
-        let mut windows = Vec::new();
-        let mut failures = Vec::new();
-        for result in results {
-            match result {
-                Ok(more) => windows.extend(more),
-                Err(failure) => failures.push(failure),
-            }
-        }
-        failures.into_iter().min_by_key(|(index, _)| *index).map_or(Ok(windows), |(_, e)| Err(e))
+        let mut results: Vec<_> = (0..workers).into_par_iter().with_max_len(1).map(work).collect();
+        results.sort_by_key(|result| result.as_ref().err().map(|(id, _)| *id));
+        results.into_iter().map(|result| result.map_err(|(_, error)| error)).collect()
     }
 
     fn count(&self, file: &PlannedFile) {
@@ -148,4 +148,21 @@ impl Job<'_> {
             self.progress.tell("ELF files", done, total);
         }
     }
+}
+
+/// Going to and fro between building a file and the kernel's storing it leaves the code and data
+/// of neither in the CPU's caches, so each is done for many small files in a row.
+fn take_batch<'plan>(
+    files: &mut impl Iterator<Item = (ElfId, &'plan PlannedFile)>,
+) -> Vec<(ElfId, &'plan PlannedFile)> {
+    let mut batch = Vec::new();
+    let mut weight = 0;
+    while batch.len() < BATCH_FILES
+        && weight < BATCH_WEIGHT
+        && let Some((id, file)) = files.next()
+    {
+        weight = file.weight.saturating_add(weight);
+        batch.push((id, file));
+    }
+    batch
 }

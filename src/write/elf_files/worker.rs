@@ -5,12 +5,12 @@ use std::io;
 use std::io::{BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 
-use super::{BuildId, Job, folders};
+use super::{Job, folders};
 use crate::api::setting::ELF_DIR;
 use crate::api::{Error, Result};
-use crate::model::FunctionId;
+use crate::model::{ElfId, FunctionId};
 use crate::os::{Access, Folder, Mapped, Staged};
-use crate::write::elf::{Extent, Image, Member, Rules, Window};
+use crate::write::elf::{Extent, Image, Member, Rules};
 use crate::write::plan::{PlannedExtent, PlannedFile};
 
 pub struct Worker<'a> {
@@ -27,22 +27,43 @@ impl<'a> Worker<'a> {
         Self { job, folder: None, expects_old_file: false, name: Vec::new() }
     }
 
-    pub fn write(&mut self, file: &PlannedFile, build_id: &mut BuildId) -> Result<Option<Window>> {
+    /// Builds all of `files` before it stores any, and tells `done` of each that is stored.
+    pub fn write(
+        &mut self,
+        files: &[(ElfId, &PlannedFile)],
+        mut done: impl FnMut(ElfId, &Image),
+    ) -> Result<(), (ElfId, Error)> {
+        let members: Vec<_> = files.iter().map(|(_, file)| self.members(file)).collect();
+        let both = files.iter().zip(&members);
+        let images: Vec<_> = both.map(|((_, file), members)| self.build(file, members)).collect();
+        for (&(id, file), image) in files.iter().zip(images) {
+            let image = image.map_err(|error| (id, error))?;
+            self.store(file, &image).map_err(|error| (id, error))?;
+            done(id, &image);
+        }
+        Ok(())
+    }
+
+    fn build<'file>(&self, file: &PlannedFile, members: &'file [Member]) -> Result<Image<'file>> {
         let Job { plan, symbols, folders, .. } = self.job;
         let ids = plan.members(file);
-        let source = symbols.sources.source_id(ids[0]);
-        let jit_file = symbols.file(ids[0]);
-        let elf_folder = folders.of(source);
-        let members = self.members(file);
         let lines_of = |index: usize| {
             symbols.prefetch_after(ids, index);
             symbols.lines(ids[index])
         };
         let extent = file.extent.as_deref().map(|extent| self.extent(extent));
-        let image = Image::build(jit_file.target, file.layout, &members, &lines_of, extent)
-            .map_err(|error| Error::writing(&elf_folder.path, error, ELF_DIR))?;
-        *build_id = image.build_id;
+        let folder = &folders.of(symbols.sources.source_id(ids[0])).path;
+        Image::build(symbols.file(ids[0]).target, file.layout, members, &lines_of, extent)
+            .map_err(|error| Error::writing(folder, error, ELF_DIR))
+    }
 
+    fn store(&mut self, file: &PlannedFile, image: &Image) -> Result<()> {
+        let Job { plan, symbols, folders, .. } = self.job;
+        let ids = plan.members(file);
+        let source = symbols.sources.source_id(ids[0]);
+        let jit_file = symbols.file(ids[0]);
+        let elf_folder = folders.of(source);
+        let build_id = &image.build_id;
         self.name.clear();
         folders::push_name(&mut self.name, symbols.sources.sources[source].pid, file, build_id);
         let name = OsStr::from_bytes(&self.name);
@@ -64,7 +85,7 @@ impl<'a> Worker<'a> {
             && image.as_bytes().is_some_and(|bytes| folder.holds(name, bytes, access));
         if !is_there {
             let failed = |error| Error::writing(&path(), error, ELF_DIR);
-            let staged = stage(&image, folder, access).map_err(failed)?;
+            let staged = stage(image, folder, access).map_err(failed)?;
             // A source that was cut reads as zeros, and an older output may map this name.
             self.sources_of(ids)
                 .filter(|file| !file.is_intact())
@@ -76,7 +97,7 @@ impl<'a> Worker<'a> {
             cache.enter(&path(), build_id, access)?;
         }
         self.folder = Some((elf_folder.number, shared));
-        Ok(image.window)
+        Ok(())
     }
 
     fn sources_of(&self, ids: &'a [FunctionId]) -> impl Iterator<Item = &'a Mapped> + use<'a> {
