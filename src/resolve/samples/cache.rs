@@ -1,18 +1,18 @@
-//! Remembers recent attributions, since samples return to the same code and a search misses the CPU's
+//! Remembers recent findings, since samples return to the same code and a search misses the CPU's
 //! caches many times.
 
 use std::ops::Range;
 
 use crate::model::LifeId;
-use crate::resolve::timeline::Attribution;
+use crate::os::prefetch;
 
-/// An attribution that needs nothing more done for it.
+/// A finding that needs nothing more done for it.
 #[derive(Clone)]
-pub struct Cached {
+pub struct Cached<Finding> {
     pub life: LifeId,
     pub cell: Range<u64>,
     pub period: Period,
-    pub attribution: Attribution,
+    pub finding: Finding,
 }
 
 /// Strictly between two times, or sequences in a recording without times.
@@ -31,30 +31,38 @@ impl Period {
     }
 }
 
-/// Pairs of attributions, the newer first, chosen by a hash of the life and a block of addresses.
-pub struct Cache {
-    pairs: Vec<[Cached; 2]>,
+/// Pairs of findings, the newer first, chosen by a hash of the life and a block of addresses.
+pub struct Cache<Finding> {
+    pairs: Vec<[Cached<Finding>; 2]>,
     bits: u32,
 }
 
-impl Cache {
-    /// It takes 1.5 MiB at most, and less if `expected` attributions would not fill that.
-    pub fn new(expected: u64) -> Self {
-        let bits = expected.max(1).ilog2().clamp(6, 14);
+impl<Finding: Clone + Default> Cache<Finding> {
+    /// Each thread's takes up to 2 MiB, or else all together up to 64 bytes for each function.
+    pub fn new(samples: u64, functions: usize) -> Self {
+        let functions = functions as u64;
+        let most = (functions / 2 / rayon::current_num_threads() as u64).max(1 << 14);
+        let bits = samples.min(2 * functions).clamp(1 << 6, most).ilog2();
         let none = Cached {
             life: 0.into(),
             cell: 0..0,
             period: Period::default(),
-            attribution: Attribution::NotJit,
+            finding: Finding::default(),
         };
         Self { pairs: vec![[none.clone(), none]; 1 << bits], bits }
     }
 
     /// `block` must be the same for many neighbours of `address`.
     #[inline]
-    pub fn find(&self, life: LifeId, block: u64, address: u64, now: u64) -> Option<&Cached> {
+    pub fn find(
+        &self,
+        life: LifeId,
+        block: u64,
+        address: u64,
+        now: u64,
+    ) -> Option<&Cached<Finding>> {
         // Which of the two applies is chance, so it is found without a branch.
-        let applies = |known: &Cached| {
+        let applies = |known: &Cached<Finding>| {
             (known.cell.start <= address)
                 & (address < known.cell.end)
                 & (known.life == life)
@@ -65,7 +73,13 @@ impl Cache {
         (in_newer | in_older).then(|| &pair[usize::from(!in_newer)])
     }
 
-    pub fn insert(&mut self, block: u64, settled: Cached) {
+    /// Lets the misses of several lookups in a large cache overlap.
+    #[inline]
+    pub fn prefetch(&self, life: LifeId, block: u64) {
+        prefetch(&self.pairs[self.slot(life, block)], 0, 2);
+    }
+
+    pub fn insert(&mut self, block: u64, settled: Cached<Finding>) {
         let slot = self.slot(settled.life, block);
         let [newer, older] = &mut self.pairs[slot];
         *older = std::mem::replace(newer, settled);

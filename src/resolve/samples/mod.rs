@@ -80,10 +80,9 @@ impl Usage {
             let spans = recording.spans.len() as u64;
             let span_done =
                 || progress.tell("reading samples", done.fetch_add(1, Relaxed) + 1, spans);
-            let expected = recording.samples.min(2 * sources.functions.len() as u64);
             let new = || Worker {
                 batch: Batch::default(),
-                cache: Cache::new(expected),
+                cache: Cache::new(recording.samples, sources.functions.len()),
                 callers: Callers::default(),
             };
             let visit = |worker: &mut _, sample: &Sample, seen| pass.visit(worker, sample, seen);
@@ -123,7 +122,7 @@ type PatchKey = (LifeId, u64, Moment);
 /// One thread's state.
 struct Worker {
     batch: Batch,
-    cache: Cache,
+    cache: Cache<Attribution>,
     callers: Callers,
 }
 
@@ -153,6 +152,7 @@ impl Pass<'_> {
         // A visit counts each sample, so no frame can be skipped then.
         let chain = sample.raw_chain();
         let chain = if self.have_stacks { chain } else { callers.advance(seen.life, now, chain) };
+        sample.addresses_in(chain).for_each(|at| cache.prefetch(seen.life, at >> JIT_BLOCK_BITS));
         for address in sample.addresses_in(chain).filter(|&at| self.regions.may_hold(at)) {
             callers.settle(self.find(batch, cache, address, JIT_BLOCK_BITS, &seen).1);
         }
@@ -172,7 +172,7 @@ impl Pass<'_> {
     fn find(
         &self,
         batch: &mut Batch,
-        cache: &mut Cache,
+        cache: &mut Cache<Attribution>,
         address: u64,
         block_bits: u32,
         seen: &SampleContext,
@@ -180,7 +180,7 @@ impl Pass<'_> {
         let block = address >> block_bits;
         let (attribution, period) =
             match cache.find(seen.life, block, address, self.tick(seen.moment)) {
-                Some(known) => (known.attribution, known.period),
+                Some(known) => (known.finding, known.period),
                 None => self.remember(batch, cache, block, address, seen),
             };
         if self.have_stacks
@@ -195,7 +195,7 @@ impl Pass<'_> {
     fn remember(
         &self,
         batch: &mut Batch,
-        cache: &mut Cache,
+        cache: &mut Cache<Attribution>,
         block: u64,
         address: u64,
         seen: &SampleContext,
@@ -205,7 +205,7 @@ impl Pass<'_> {
         // An earlier sample, later in the file, must still move the patch forward.
         let after = self.tick(if needs_patch { seen.moment } else { during.start });
         let period = Period { after, before: self.tick(during.end) };
-        cache.insert(block, Cached { life: seen.life, cell, period, attribution });
+        cache.insert(block, Cached { life: seen.life, cell, period, finding: attribution });
         (attribution, period)
     }
 

@@ -39,27 +39,27 @@ impl Tally {
         if functions.is_empty() {
             return Ok(all);
         }
-        let finder = Finder {
+        let pass = Pass {
             timeline,
+            symbols,
+            lines: LineCoverage::new(symbols),
             regions: Regions::new(&functions.raw, &recording.processes),
             have_times: recording.events.have_times,
         };
-        let lines = LineCoverage::new(symbols);
-        let visit = |worker: &mut Worker, sample: &Sample, seen: SampleContext| {
-            let own = seen.user_ip.and_then(|ip| finder.find(&mut worker.cache, ip, &seen).0);
-            if let Some((id, ip)) = own {
-                match lines.coverage(id, ip) {
-                    Coverage::Line => worker.with_line += 1,
-                    Coverage::FirstLine => worker.with_first_line += 1,
-                    Coverage::None => {}
-                }
-                let row = worker.row(symbols.first_of_symbol(id));
-                worker.rows[row].own += 1;
-            }
-            worker.count_chain(&finder, symbols, sample, &seen);
+        let new = || Worker {
+            with_line: 0,
+            with_first_line: 0,
+            rows: Vec::new(),
+            row_numbers: FxHashMap::default(),
+            cache: Cache::new(recording.samples, functions.len()),
+            callers: Callers::default(),
+            frames: Vec::new(),
         };
-        let expected = recording.samples.min(2 * functions.len() as u64);
-        for worker in recording.fold_samples(|| Worker::new(expected), visit, || ())? {
+        let visit = |worker: &mut Worker, sample: &Sample, seen: SampleContext| {
+            pass.count_own(worker, &seen);
+            pass.count_chain(worker, sample, &seen);
+        };
+        for worker in recording.fold_samples(new, visit, || ())? {
             all.absorb(worker);
         }
         Ok(all)
@@ -82,92 +82,93 @@ struct Worker {
     with_first_line: u64,
     rows: Vec<FunctionCounts>,
     row_numbers: FxHashMap<FunctionId, usize>,
-    cache: Cache,
+    cache: Cache<Option<Hit>>,
     callers: Callers,
     /// The last chain's JIT frames, the outermost first, each as its depth and its row.
     frames: Vec<(usize, usize)>,
 }
 
-impl Worker {
-    fn new(expected: u64) -> Self {
-        Self {
-            with_line: 0,
-            with_first_line: 0,
-            rows: Vec::new(),
-            row_numbers: FxHashMap::default(),
-            cache: Cache::new(expected),
-            callers: Callers::default(),
-            frames: Vec::new(),
-        }
-    }
-
-    fn row(&mut self, id: FunctionId) -> usize {
-        *self.row_numbers.entry(id).or_insert_with(|| {
-            self.rows.push(FunctionCounts::default());
-            self.rows.len() - 1
-        })
-    }
-
-    fn count_chain(
-        &mut self,
-        finder: &Finder,
-        symbols: &Symbols,
-        sample: &Sample,
-        seen: &SampleContext,
-    ) {
-        let chain = sample.raw_chain();
-        let inner = self.callers.advance(seen.life, finder.tick(seen.moment), chain);
-        let shared = chain.len() - inner.len();
-        self.frames.truncate(self.frames.partition_point(|&(depth, _)| depth < shared));
-        for (word, depth) in inner.chunks(1).rev().zip(shared..) {
-            let Some(address) = sample.addresses_in(word).next() else { continue };
-            let (found, period) = finder.find(&mut self.cache, address, seen);
-            self.callers.settle(period);
-            if let Some((id, _)) = found {
-                let row = self.row(symbols.first_of_symbol(id));
-                self.frames.push((depth, row));
-            }
-        }
-        for &(_, row) in &self.frames {
-            let counts = &mut self.rows[row];
-            counts.on_stack += u64::from(counts.last_sample != seen.moment.sequence);
-            counts.last_sample = seen.moment.sequence;
-        }
-    }
+/// An address in a function.
+#[derive(Clone, Copy)]
+struct Hit {
+    function: FunctionId,
+    row: u32,
+    /// What to add to the address, with wrapping, to get the function's own.
+    shift: u64,
 }
 
-struct Finder<'run> {
+struct Pass<'run> {
     timeline: &'run Timeline<'run>,
+    symbols: &'run Symbols<'run>,
+    lines: LineCoverage<'run>,
     regions: Regions,
     have_times: bool,
 }
 
-impl Finder<'_> {
+impl Pass<'_> {
+    fn count_own(&self, worker: &mut Worker, seen: &SampleContext) {
+        let Some(ip) = seen.user_ip else { return };
+        let (Some(hit), _) = self.find(worker, ip, seen) else { return };
+        worker.rows[hit.row as usize].own += 1;
+        match self.lines.coverage(hit.function, ip.wrapping_add(hit.shift)) {
+            Coverage::Line => worker.with_line += 1,
+            Coverage::FirstLine => worker.with_first_line += 1,
+            Coverage::None => {}
+        }
+    }
+
+    fn count_chain(&self, worker: &mut Worker, sample: &Sample, seen: &SampleContext) {
+        let chain = sample.raw_chain();
+        let inner = worker.callers.advance(seen.life, self.tick(seen.moment), chain);
+        let shared = chain.len() - inner.len();
+        worker.frames.truncate(worker.frames.partition_point(|&(depth, _)| depth < shared));
+        for address in sample.addresses_in(inner) {
+            worker.cache.prefetch(seen.life, address >> JIT_BLOCK_BITS);
+        }
+        for (word, depth) in inner.chunks(1).rev().zip(shared..) {
+            let Some(address) = sample.addresses_in(word).next() else { continue };
+            let (hit, period) = self.find(worker, address, seen);
+            worker.callers.settle(period);
+            worker.frames.extend(hit.map(|hit| (depth, hit.row as usize)));
+        }
+        for &(_, row) in &worker.frames {
+            let counts = &mut worker.rows[row];
+            counts.on_stack += u64::from(counts.last_sample != seen.moment.sequence);
+            counts.last_sample = seen.moment.sequence;
+        }
+    }
+
     fn tick(&self, moment: Moment) -> u64 {
         if self.have_times { moment.time.0 } else { moment.sequence }
     }
 
-    /// The function at `address` with that address as the function has it, and when that holds.
+    /// Also tells when the answer holds.
     #[inline]
     fn find(
         &self,
-        cache: &mut Cache,
+        worker: &mut Worker,
         address: u64,
         &SampleContext { life, moment, .. }: &SampleContext,
-    ) -> (Option<(FunctionId, u64)>, Period) {
+    ) -> (Option<Hit>, Period) {
         if !self.regions.may_hold(address) {
             return (None, Period::ALWAYS);
         }
         let block = address >> JIT_BLOCK_BITS;
-        if let Some(known) = cache.find(life, block, address, self.tick(moment)) {
-            return (known.attribution.function().map(|id| (id, address)), known.period);
+        if let Some(known) = worker.cache.find(life, block, address, self.tick(moment)) {
+            return (known.finding, known.period);
         }
         let Resolution { attribution, shift, cell, during, .. } =
             self.timeline.resolve(life, address, moment);
+        let finding = attribution.function().map(|function| {
+            let first = self.symbols.first_of_symbol(function);
+            let row = *worker.row_numbers.entry(first).or_insert_with(|| {
+                worker.rows.push(FunctionCounts::default());
+                worker.rows.len() - 1
+            });
+            Hit { function, row: row as u32, shift }
+        });
         let period = Period { after: self.tick(during.start), before: self.tick(during.end) };
-        if shift == 0 {
-            cache.insert(block, Cached { life, cell, period, attribution });
-        }
-        (attribution.function().map(|id| (id, address.wrapping_add(shift))), period)
+        worker.cache.insert(block, Cached { life, cell, period, finding });
+        (finding, period)
     }
 }

@@ -21,7 +21,7 @@ pub enum Doubt {
     Inheritance,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub enum Attribution {
     Named(FunctionId, Option<Doubt>),
     /// It may be this function, or another.
@@ -30,6 +30,7 @@ pub enum Attribution {
     Unreported,
     /// A file that an earlier injection mapped.
     Injected(MappedFileId),
+    #[default]
     NotJit,
 }
 
