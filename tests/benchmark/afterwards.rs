@@ -1,6 +1,7 @@
 //! What `perf report` pays for an injected recording, beside what it pays for the original.
 
 use std::path::Path;
+use std::process::Stdio;
 use std::time::Instant;
 
 use crate::floor;
@@ -22,7 +23,7 @@ const CASES: [(&str, Workload); 4] = [
 /// Seconds and megabytes.
 fn cost(perf: &Perf, folder: &Path, recording: &str) -> [f64; 2] {
     let start = Instant::now();
-    let peak = peak_private_memory(&mut perf.report_command(folder, recording));
+    let peak = peak_private_memory(perf.report_command(folder, recording).stderr(Stdio::null()));
     [start.elapsed().as_secs_f64(), peak as f64 / 1e6]
 }
 

@@ -14,10 +14,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use index_vec::IndexVec;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use self::cache::{Cache, Cached, Period};
 use self::callers::Callers;
+use self::patch::Patches;
 pub use self::patch::{Filling, Patch};
 use self::regions::Regions;
 use self::sweeps::Sweeps;
@@ -96,10 +98,10 @@ impl Usage {
             Some(seen) => mapped::choose(timeline, |id| seen[id].load(Relaxed)),
             None => mapped::all(timeline),
         };
-        let mut patches: Vec<Patch> = all.patches.into_values().collect();
+        let mut patches = all.patches.into_distinct();
         patches.extend(pass.sweeps.blanks(timeline.processes, &placements, &patches));
         patches.extend(timeline.processes.moved_text.iter().map(Patch::restoring));
-        patches.sort_unstable_by_key(|patch| {
+        patches.par_sort_unstable_by_key(|patch| {
             (patch.before.sequence, patch.before.time, patch.life, patch.range.start)
         });
         let visits = all.visits.into_sorted();
@@ -116,9 +118,6 @@ struct Pass<'run> {
     seen: IndexVec<FunctionId, AtomicBool>,
 }
 
-/// A life, a cell's start, and the last record that changed it. One patch serves each.
-type PatchKey = (LifeId, u64, Moment);
-
 /// One thread's state.
 struct Worker {
     batch: Batch,
@@ -128,7 +127,7 @@ struct Worker {
 
 #[derive(Default)]
 struct Batch {
-    patches: FxHashMap<PatchKey, Patch>,
+    patches: Patches,
     counts: SampleCounts,
     visits: Visits,
 }
@@ -223,7 +222,7 @@ impl Pass<'_> {
             let filling = function
                 .map_or(Filling::Blank, |function| Filling::Code { function, shift: found.shift });
             let patch = Patch { before: moment, life, tid, range: found.cell.clone(), filling };
-            batch.add_patch((life, found.cell.start, found.during.start), patch);
+            batch.patches.add(found.during.start, patch);
         }
         found
     }
@@ -267,12 +266,6 @@ impl Pass<'_> {
 }
 
 impl Batch {
-    fn add_patch(&mut self, key: PatchKey, patch: Patch) {
-        if self.patches.get(&key).is_none_or(|old| patch.before < old.before) {
-            self.patches.insert(key, patch);
-        }
-    }
-
     fn absorb(&mut self, other: Self) {
         fn add<Key: Eq + std::hash::Hash>(
             sums: &mut FxHashMap<Key, u64>,
@@ -280,7 +273,7 @@ impl Batch {
         ) {
             more.into_iter().for_each(|(key, count)| *sums.entry(key).or_default() += count);
         }
-        other.patches.into_iter().for_each(|(key, patch)| self.add_patch(key, patch));
+        self.patches.absorb(other.patches);
         self.visits.absorb(other.visits);
         self.counts.named += other.counts.named;
         add(&mut self.counts.by_function, other.counts.by_function);

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use crate::model::{FunctionId, LifeId, MappedFileId, Moment, Pid};
 use crate::read::recording::MovedText;
 
@@ -27,6 +29,44 @@ impl Patch {
             filling: Filling::Text { file, offset },
         }
     }
+}
+
+/// Keeps the earliest patch for each life, cell, and last record that changed the cell. There can
+/// be millions, so repeats are sorted out now and then, which is faster than a hash table.
+#[derive(Default)]
+pub(super) struct Patches {
+    /// Each with the moment of that record.
+    list: Vec<(Moment, Patch)>,
+    /// How many there were when repeats were last dropped.
+    distinct: usize,
+}
+
+impl Patches {
+    pub fn add(&mut self, changed: Moment, patch: Patch) {
+        self.list.push((changed, patch));
+        if self.list.len() > 2 * self.distinct + 4096 {
+            self.list.sort_unstable_by_key(|entry| (key(entry), entry.1.before));
+            self.list.dedup_by_key(|entry| key(entry));
+            self.distinct = self.list.len();
+        }
+    }
+
+    pub fn absorb(&mut self, mut other: Self) {
+        if other.list.len() > self.list.len() {
+            std::mem::swap(self, &mut other);
+        }
+        self.list.append(&mut other.list);
+    }
+
+    pub fn into_distinct(mut self) -> Vec<Patch> {
+        self.list.par_sort_unstable_by_key(|entry| (key(entry), entry.1.before));
+        self.list.dedup_by_key(|entry| key(entry));
+        self.list.into_iter().map(|(_, patch)| patch).collect()
+    }
+}
+
+fn key((changed, patch): &(Moment, Patch)) -> (LifeId, u64, Moment) {
+    (patch.life, patch.range.start, *changed)
 }
 
 #[derive(Clone, Copy)]
