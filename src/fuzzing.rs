@@ -132,7 +132,7 @@ pub fn pipeline(bytes: &[u8]) {
     let Some((&flags, rest)) = bytes.split_first() else { return };
     let folder = scratch();
     let files = split(rest);
-    let mut options =
+    let options =
         Options::new(write_recording(folder, files[0], files.get(4..).unwrap_or_default()));
     for (name, bytes) in SOURCE_NAMES.iter().zip(&files[1..]) {
         fs::write(folder.join(name), bytes).unwrap();

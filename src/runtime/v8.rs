@@ -120,7 +120,9 @@ pub fn continuation<'map>(
 mod tests {
     use super::*;
 
-    fn parts(name: &str) -> Option<(&str, Tier, &str, &str, u32, Option<u32>)> {
+    type Parts<'name> = (&'name str, Tier, &'name str, &'name str, u32, Option<u32>);
+
+    fn parts(name: &str) -> Option<Parts<'_>> {
         let text = |bytes| str::from_utf8(bytes).unwrap();
         let CodeName { prefix, tier, label } = CodeName::parse(name.as_bytes())?;
         let Label { name, script, line, column } = Label::parse(label)?;
