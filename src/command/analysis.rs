@@ -55,6 +55,7 @@ pub fn analyse<T>(
     let is_unwound = recording.events.have_stack_copies() && !recording.has_aux_trace;
     // An unwinder needs each function at its own address.
     let merged_names = symbols.stable_names().filter(|_| !is_unwound);
+    let source_bytes = files.iter().map(|file| file.bytes.len() as u64).sum();
     let plan = Plan::new(&Request {
         processes: &recording.processes,
         sources,
@@ -64,11 +65,12 @@ pub fn analyse<T>(
         merging: merged_names.map(|names| Merging {
             names,
             targets: number_alike(files.iter().map(|file| file.target)),
+            most_zeros: limits::missing_code_bytes(source_bytes),
         }),
         is_seen: &|id| usage.is_seen(id),
         has_lines: &|id| symbols.has_lines(id),
         copy_size: &|id| symbols.file(id).stored_size(&sources.functions[id]),
-        copy_budget: limits::copied_bytes(files.iter().map(|file| file.bytes.len() as u64).sum()),
+        copy_budget: limits::copied_bytes(source_bytes),
         stacks: Stacks {
             visits: &usage.visits,
             rules: &|id| {

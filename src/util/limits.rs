@@ -34,6 +34,11 @@ pub fn copied_bytes(size: u64) -> u64 {
     size.saturating_mul(4).saturating_add(256 << 20)
 }
 
+/// How many zeros may stand in for missing code, for dumps and maps of `size` bytes in all.
+pub fn missing_code_bytes(size: u64) -> u64 {
+    size.saturating_mul(64).saturating_add(8 << 20)
+}
+
 /// How many mappings a recording of `size` bytes may hold. Only a compressed one can exceed this:
 /// a runtime that keeps changing its pages' protection makes one for every few bytes.
 pub fn process_records(size: u64) -> u64 {

@@ -24,6 +24,7 @@ pub struct Merging<'run> {
     pub names: &'run StableNames,
     /// Equal for sources of one machine.
     pub targets: IndexVec<SourceId, usize>,
+    pub most_zeros: u64,
 }
 
 /// One compilation. These are taken in the order of their files, so each has all that is needed.
@@ -55,7 +56,7 @@ pub fn add(plan: &mut Plan, request: &Request, merging: &Merging, choice: &Choic
     let hashes: Vec<u8> = names.map(|it| blake3::hash(it.name.as_bytes()).as_bytes()[0]).collect();
 
     // Among compilations with code, one without takes room in the file that its source did not.
-    let mut room = request.copy_budget;
+    let mut room = merging.most_zeros;
     let mut shares: BTreeMap<_, Vec<Member>> = BTreeMap::new();
     for compilations in members.chunk_by_mut(|a, b| (a.name, a.target) == (b.name, b.target)) {
         compilations.sort_by_key(|member| !member.has_code);

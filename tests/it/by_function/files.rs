@@ -121,3 +121,16 @@ fn a_recursive_caller_is_on_the_stack_once_for_each_sample() {
     );
     assert!(injected.stderr.contains("1 more JIT function as callers only"), "{}", injected.stderr);
 }
+
+#[test]
+fn a_huge_compilation_without_code_keeps_its_name_and_is_not_written_as_zeros() {
+    let mut dump = Dump::new(PID);
+    dump.load(at(10), CODE, "both", &NOPS).load_sized(at(11), CODE + 64, 100 << 20, "both", &[]);
+    let mut recording = Recording::new();
+    recording.jit_process(PID).sample(PID, at(20), CODE).sample(PID, at(21), CODE + 64);
+    let scratch = Scratch::with(&recording, &[&dump]);
+    let injected = scratch.inject(&["--by-function"]);
+    assert_eq!(perf().names(&injected.output), ["both"; 2]);
+    let bytes: u64 = scratch.elves().iter().map(|elf| elf.metadata().unwrap().len()).sum();
+    assert!(bytes < 10_000, "{bytes}");
+}

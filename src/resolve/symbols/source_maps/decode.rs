@@ -61,6 +61,8 @@ pub enum Refusal {
     OverLimit,
 }
 
+const MISSHAPEN: &str = "lacks a field or has one of the wrong type";
+
 impl Map {
     pub fn decode(json: &[u8]) -> Result<Self, Refusal> {
         let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
@@ -68,7 +70,7 @@ impl Map {
         let first_line = json.starts_with(b")]}").then(|| memchr::memchr(b'\n', json)).flatten();
         let json = &json[first_line.unwrap_or(0)..];
         let outline: Outline = serde_json::from_slice(json).map_err(|error| {
-            let what = if error.is_data() { "is no source map" } else { "is not valid JSON" };
+            let what = if error.is_data() { MISSHAPEN } else { "is not valid JSON" };
             Refusal::Damaged(format!("{what} at line {}, column {}", error.line(), error.column()))
         })?;
         if outline.items()? > limits::SOURCE_MAP_ITEMS {
@@ -76,7 +78,7 @@ impl Map {
         }
         let decoded = sourcemap::decode_slice(json).map_err(|error| match error {
             // That message would quote the file.
-            sourcemap::Error::BadJson(_) => damaged("is no source map"),
+            sourcemap::Error::BadJson(_) => damaged(MISSHAPEN),
             _ => Refusal::Damaged(format!("has damaged mappings ({error})")),
         })?;
         let mut map = Self::default();
