@@ -267,7 +267,7 @@ fn a_missing_or_damaged_map_costs_only_its_own_script() {
     assert_costs_one_script(&[script], "was not found");
     assert_costs_one_script(&[], "is gone");
     assert_costs_one_script(&[script, ("dist/a.js.map", &map(0)[..90])], "not valid JSON");
-    assert_costs_one_script(&[script, ("dist/a.js.map", &"[".repeat(100_000))], "no source map");
+    assert_costs_one_script(&[script, ("dist/a.js.map", &"[".repeat(100_000))], "wrong type");
     assert_costs_one_script(&[script, ("dist/a.js.map/file", "")], "is a folder");
     let overflowing = json!({"sources": ["a"], "mappings": "////////////P"}).to_string();
     assert_costs_one_script(&[script, ("dist/a.js.map", &overflowing)], "damaged mappings");

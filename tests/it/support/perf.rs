@@ -135,8 +135,10 @@ impl Perf {
     /// Runs `perf SUBCOMMAND -f -i DATA ARGS` with a fresh `HOME`. It may fail.
     pub fn try_run(&self, subcommand: &str, data: &Path, args: &[&str]) -> Run {
         let home = Scratch::new();
-        let mut command = self.command(&home);
-        command.arg(subcommand);
+        // The addr2line of perf 6.1 exits at a file that is missing, as the vdso is from a fresh
+        // `HOME`. One stray sample there would kill perf, which otherwise just gives it no line.
+        let mut command = home.program("sh");
+        command.args(["-c", r#"trap '' PIPE; exec "$0" "$@""#]).arg(&self.path).arg(subcommand);
         if matches!(subcommand, "script" | "report") {
             command.arg(NO_KERNEL_SYMBOLS);
         }
@@ -163,7 +165,6 @@ impl Perf {
     }
 
     /// Each sample's `file:line`, with the file's whole path, or `None` if perf knows no line.
-    /// perf 6.1 dies if a sample lies in a file that is missing.
     #[track_caller]
     pub fn lines(&self, data: &Path) -> Vec<Option<String>> {
         self.lines_with(data, &[])
