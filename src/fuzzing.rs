@@ -20,7 +20,7 @@ use crate::write::elf::{Image, Layout, Member, first_offset};
 
 /// Parts an input into files.
 const SEPARATOR: &[u8] = b"\n-8<-\n";
-const SOURCE_NAMES: [&str; 3] = ["jit-5000000.dump", "perf-5000000.map", "5000000.dump"];
+const JIT_FILE_NAMES: [&str; 3] = ["jit-5000000.dump", "perf-5000000.map", "5000000.dump"];
 /// No input of the fuzzer's sizes may cause more output than this.
 const OUTPUT_BYTES: u64 = 16 << 20;
 
@@ -67,18 +67,18 @@ pub fn recording(bytes: &[u8]) {
 }
 
 pub fn jitdump(bytes: &[u8]) {
-    source(bytes, SOURCE_NAMES[0], Format::Jitdump);
+    jit_file(bytes, JIT_FILE_NAMES[0], Format::Jitdump);
 }
 
 pub fn perf_map(bytes: &[u8]) {
-    source(bytes, SOURCE_NAMES[1], Format::PerfMap);
+    jit_file(bytes, JIT_FILE_NAMES[1], Format::PerfMap);
 }
 
 pub fn oprofile(bytes: &[u8]) {
-    source(bytes, SOURCE_NAMES[2], Format::Oprofile);
+    jit_file(bytes, JIT_FILE_NAMES[2], Format::Oprofile);
 }
 
-fn source(bytes: &[u8], name: &str, kind: Format) {
+fn jit_file(bytes: &[u8], name: &str, kind: Format) {
     let path = scratch().join(name);
     fs::write(&path, bytes).unwrap();
     let recorded = Recorded { arch: None, endian: Endian::NATIVE };
@@ -134,7 +134,7 @@ pub fn pipeline(bytes: &[u8]) {
     let files = split(rest);
     let options =
         Options::new(write_recording(folder, files[0], files.get(4..).unwrap_or_default()));
-    for (name, bytes) in SOURCE_NAMES.iter().zip(&files[1..]) {
+    for (name, bytes) in JIT_FILE_NAMES.iter().zip(&files[1..]) {
         fs::write(folder.join(name), bytes).unwrap();
     }
     check_run(options, flags, folder);
@@ -146,7 +146,7 @@ pub fn javascript(bytes: &[u8]) {
     let folder = scratch();
     let files = split(rest);
     let mut options = Options::new(write_recording(folder, files[0], &[]));
-    for (name, bytes) in [SOURCE_NAMES[0], "app.js", "app.js.map"].iter().zip(&files[1..]) {
+    for (name, bytes) in [JIT_FILE_NAMES[0], "app.js", "app.js.map"].iter().zip(&files[1..]) {
         fs::write(folder.join(name), bytes).unwrap();
     }
     options.source_maps = true;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Warning;
 use crate::util::{counted, serialize_path};
 
-/// The verdict on a run.
+/// What a run found and did.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report {

@@ -62,22 +62,22 @@ pub fn inject_and_tell(
     // In a pipeline the terminal belongs to the recorded program or to perf report.
     let is_piped = PathKind::of(&options.input).is_open() || PathKind::of(&output).is_open();
     let mut details = Vec::new();
-    let outcome = progress::with_bar(console.is_watched() && !is_piped, |progress| {
-        let mut verdict = inject::run(options, reporting, progress)?;
-        json.iter_mut().for_each(|json| json.restrict(verdict.access));
-        details = summary::details(&verdict, progress);
-        verdict.report.warnings.extend(warnings.iter().cloned());
-        Ok(verdict.report)
+    let result = progress::with_bar(console.is_watched() && !is_piped, |progress| {
+        let mut outcome = inject::run(options, reporting, progress)?;
+        json.iter_mut().for_each(|json| json.restrict(outcome.access));
+        details = summary::details(&outcome, progress);
+        outcome.report.warnings.extend(warnings.iter().cloned());
+        Ok(outcome.report)
     });
-    if outcome.is_err() {
+    if result.is_err() {
         // They may be the cause.
         warnings.iter().for_each(|warning| console.warning(warning));
     }
-    let report = JsonFile::save(json, outcome)?;
+    let report = JsonFile::save(json, result)?;
 
     console.details(|| details);
     report.warnings.iter().for_each(|warning| console.warning(warning));
-    console.summary(|| summary::verdict(&report, options, &output, perf));
+    console.summary(|| summary::of(&report, options, &output, perf));
     Ok(status(flags.strict, !report.is_complete()))
 }
 

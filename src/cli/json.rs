@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::console;
 use crate::api::{Error, ErrorKind, Result, setting};
 use crate::format::sniff::{FileKind, sniff};
-use crate::os::{Access, Folder, Kept, Mapped, PathKind, folder_of};
+use crate::os::{Access, Folder, Mapped, PathKind, ProtectedPaths, folder_of};
 use crate::util::{json, serialize_path};
 use crate::write::recording::write_small_file;
 
@@ -100,10 +100,10 @@ fn check_destination(path: &Path, input: &Path, output: Option<&Path>) -> Result
     if path.is_dir() {
         return refuse("is a folder");
     }
-    let mut kept = Kept::default();
-    kept.add_input(input);
-    output.into_iter().for_each(|output| kept.add_output(output));
-    kept.check(path, FLAG)?;
+    let mut protected = ProtectedPaths::default();
+    protected.add_input(input);
+    output.into_iter().for_each(|output| protected.add_output(output));
+    protected.check(path, FLAG)?;
     let kind = Mapped::open(path).map_or(FileKind::Empty, |old| sniff(&old));
     if !matches!(kind, FileKind::Empty | FileKind::Other(_)) {
         return refuse(&format!("is {}, which is never replaced", kind.description()));

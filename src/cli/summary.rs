@@ -4,14 +4,14 @@ use std::path::Path;
 
 use super::console::shell_word;
 use crate::api::{Options, Report, Samples, SourceReport};
-use crate::command::verdict::Verdict;
+use crate::command::report::Outcome;
 use crate::os::PathKind;
 use crate::util::{Progress, counted, shown};
 
 /// From here on, creating files is most of a run's time.
 const MANY_FILES: u64 = 5_000;
 
-pub fn verdict(report: &Report, options: &Options, output: &Path, perf: &Path) -> Vec<String> {
+pub fn of(report: &Report, options: &Options, output: &Path, perf: &Path) -> Vec<String> {
     let mut lines = vec![format!(
         "Read {} from {}, and wrote {}.",
         counted(report.functions, "function"),
@@ -60,7 +60,7 @@ fn samples(samples: &Samples) -> Vec<String> {
     lines
 }
 
-pub fn details(Verdict { report, notes, .. }: &Verdict, progress: &Progress) -> Vec<String> {
+pub fn details(Outcome { report, notes, .. }: &Outcome, progress: &Progress) -> Vec<String> {
     let phases = progress
         .phases
         .iter()

@@ -6,11 +6,11 @@ use std::hash::Hash;
 use index_vec::IndexVec;
 
 use crate::api::{Options, Result};
-use crate::model::SourceId;
+use crate::model::JitFileId;
 use crate::os::{Mapped, folder_of};
+use crate::read::discovery::{Discovery, MatchedFile, discover};
 use crate::read::jit_file::JitFile;
 use crate::read::recording::{Input, Recording};
-use crate::read::sources::{Discovery, Source, discover};
 use crate::resolve::samples::Usage;
 use crate::resolve::symbols::Symbols;
 use crate::resolve::timeline::Timeline;
@@ -38,13 +38,13 @@ pub fn analyse<T>(
     let recording = &Recording::read(&input)?;
     progress.end_phase("read recording");
     let discovery = &discover(recording, options)?;
-    let Discovery { sources, files, .. } = discovery;
+    let Discovery { jit_code, files, .. } = discovery;
     progress.end_phase("read sources");
     let (symbols, matched) = rayon::join(
-        || Symbols::new(sources, files, options, input.main.owner()),
+        || Symbols::new(jit_code, files, options, input.main.owner()),
         || {
             let appearance = |id| discovery.appearance(id);
-            let timeline = Timeline::new(&recording.processes, sources, appearance);
+            let timeline = Timeline::new(&recording.processes, jit_code, appearance);
             Usage::new(recording, &timeline, progress).map(|usage| (timeline, usage))
         },
     );
@@ -55,26 +55,26 @@ pub fn analyse<T>(
     let is_unwound = recording.events.have_stack_copies() && !recording.has_aux_trace;
     // An unwinder needs each function at its own address.
     let merged_names = symbols.stable_names().filter(|_| !is_unwound);
-    let source_bytes = files.iter().map(|file| file.bytes.len() as u64).sum();
+    let jit_file_bytes = files.iter().map(|file| file.bytes.len() as u64).sum();
     let plan = Plan::new(&Request {
         processes: &recording.processes,
-        sources,
+        jit_code,
         options,
         layout: if is_unwound { Layout::Anchored } else { Layout::Plain },
-        groups: group_sources(discovery, options),
+        groups: group_jit_files(discovery, options),
         merging: merged_names.map(|names| Merging {
             names,
             targets: number_alike(files.iter().map(|file| file.target)),
-            most_zeros: limits::missing_code_bytes(source_bytes),
+            most_zeros: limits::missing_code_bytes(jit_file_bytes),
         }),
         is_seen: &|id| usage.is_seen(id),
         has_lines: &|id| symbols.has_lines(id),
-        copy_size: &|id| symbols.file(id).stored_size(&sources.functions[id]),
-        copy_budget: limits::copied_bytes(source_bytes),
+        copy_size: &|id| symbols.file(id).stored_size(&jit_code.functions[id]),
+        copy_budget: limits::copied_bytes(jit_file_bytes),
         stacks: Stacks {
             visits: &usage.visits,
             rules: &|id| {
-                let function = &sources.functions[id];
+                let function = &jit_code.functions[id];
                 Rules::hash_of(&symbols.file(id).unwind_entries(function), function.start)
             },
             is_native: &|file| binaries::is_native(recording, &recording.processes.files[file]),
@@ -84,18 +84,18 @@ pub fn analyse<T>(
     then(&Analysis { recording, discovery, symbols, timeline, usage, plan }, progress)
 }
 
-/// Sources may share an ELF file if they agree in folder, process, target and access.
-fn group_sources(discovery: &Discovery, options: &Options) -> IndexVec<SourceId, usize> {
-    let both = discovery.sources.sources.iter().zip(&discovery.files);
-    let group = |(source, file): (&Source, &JitFile)| {
+/// JIT files may share an ELF file if they agree in folder, process, target and access.
+fn group_jit_files(discovery: &Discovery, options: &Options) -> IndexVec<JitFileId, usize> {
+    let both = discovery.jit_code.matched_files.iter().zip(&discovery.files);
+    let group = |(matched, file): (&MatchedFile, &JitFile)| {
         let folder = options.elf_dir.is_none().then(|| folder_of(file.path()).to_owned());
-        (folder, source.pid, file.target, file.bytes.access())
+        (folder, matched.pid, file.target, file.bytes.access())
     };
     number_alike(both.map(group))
 }
 
 /// Gives equal keys equal numbers.
-fn number_alike<Key: Eq + Hash>(keys: impl Iterator<Item = Key>) -> IndexVec<SourceId, usize> {
+fn number_alike<Key: Eq + Hash>(keys: impl Iterator<Item = Key>) -> IndexVec<JitFileId, usize> {
     let mut numbers = HashMap::new();
     let number = |key| {
         let next = numbers.len();

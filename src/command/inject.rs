@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::analysis::analyse;
-use super::verdict;
-use super::verdict::{Sampled, Verdict};
+use super::report;
+use super::report::{Outcome, Sampled};
 use crate::api::setting::OUTPUT;
 use crate::api::{Options, Report, Result};
-use crate::os::{Kept, Mapped, PathKind};
+use crate::os::{Mapped, PathKind, ProtectedPaths};
 use crate::util::Progress;
 use crate::write::elf_files;
 use crate::write::mappings::Mappings;
@@ -33,24 +33,24 @@ pub struct Reporting<'a> {
     pub is_read: bool,
 }
 
-pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> Result<Verdict> {
+pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> Result<Outcome> {
     let output = output_path(options);
     analyse(options, progress, |analysis, progress| {
         let super::analysis::Analysis { recording, plan, symbols, timeline, usage, .. } = analysis;
-        let mut kept = Kept::default();
-        kept.add_input(&options.input);
-        analysis.inputs().for_each(|input| kept.add_input(input.path()));
-        symbols.inputs().for_each(|input| kept.add_input(input));
-        kept.check(&output, OUTPUT)?;
+        let mut protected = ProtectedPaths::default();
+        protected.add_input(&options.input);
+        analysis.inputs().for_each(|input| protected.add_input(input.path()));
+        symbols.inputs().for_each(|input| protected.add_input(input));
+        protected.check(&output, OUTPUT)?;
         if let Some((path, setting)) = reporting.saved_at {
-            kept.check(path, setting)?;
-            kept.add_output(path);
+            protected.check(path, setting)?;
+            protected.add_output(path);
         }
-        kept.add_output(&output);
+        protected.add_output(&output);
         let mut destination = Destination::prepare(&output, recording)?;
 
         let (stored, sampled) = rayon::join(
-            || elf_files::write(plan, symbols, recording.input, options, &kept, progress),
+            || elf_files::write(plan, symbols, recording.input, options, &protected, progress),
             || if reporting.is_read { Sampled::of(analysis) } else { Ok(Sampled::default()) },
         );
         progress.end_phase("write ELFs");
@@ -67,9 +67,9 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         destination.publish()?;
         progress.end_phase("write recording");
 
-        let mut verdict = verdict::of(analysis, options, sampled);
-        verdict.report.warnings.extend(warnings);
-        Ok(verdict)
+        let mut outcome = report::of(analysis, options, sampled);
+        outcome.report.warnings.extend(warnings);
+        Ok(outcome)
     })
 }
 

@@ -10,4 +10,4 @@ pub mod inject;
 pub mod inspect;
 #[cfg(feature = "cli")]
 pub mod record;
-pub mod verdict;
+pub mod report;

@@ -3,7 +3,7 @@
 use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::Range;
 
-use super::{EARLIEST_WALL_TIME, Pid, SourceTime};
+use super::{DumpTime, EARLIEST_WALL_TIME, Pid};
 use crate::format::eh_frame::Fde;
 
 /// One piece of compiled code at one address. Its bytes stay in the source's mapped file, and it
@@ -16,7 +16,7 @@ pub struct Function {
     /// The runtime's number for it, which need not be unique.
     pub index: u64,
     /// When it was loaded or moved here.
-    pub time: SourceTime,
+    pub time: DumpTime,
     /// The process that the record names.
     pub pid: Option<Pid>,
     /// The thread that the record names.
@@ -62,15 +62,15 @@ pub struct UnwindEntry<'data> {
 pub struct History {
     pub unit: TimeUnit,
     /// The header's time, if it is on the records' clock.
-    pub opened: Option<SourceTime>,
+    pub opened: Option<DumpTime>,
     /// When the file was begun, as far as it tells, and the highest time of any record.
-    pub first_time: SourceTime,
-    pub last_time: SourceTime,
+    pub first_time: DumpTime,
+    pub last_time: DumpTime,
     pub unloads: Vec<Unload>,
     /// How many functions come before the first lost record, if any come after it.
     pub functions_before_damage: Option<usize>,
     /// If the file was made by watching a map, when each function was last known to be absent.
-    pub absent_at: Vec<SourceTime>,
+    pub absent_at: Vec<DumpTime>,
 }
 
 impl History {
@@ -91,7 +91,7 @@ pub enum TimeUnit {
 
 pub struct Unload {
     pub range: Range<u64>,
-    pub time: SourceTime,
+    pub time: DumpTime,
     /// How many functions come before it.
     pub after: usize,
 }

@@ -5,8 +5,8 @@ use std::fmt;
 use index_vec::define_index_type;
 
 define_index_type! { pub struct FunctionId = u32; }
-define_index_type! { pub struct SourceId = u32; }
-define_index_type! { pub struct LifeId = u32; }
+define_index_type! { pub struct JitFileId = u32; }
+define_index_type! { pub struct ImageId = u32; }
 define_index_type! { pub struct MappedFileId = u32; }
 define_index_type! { pub struct SharedId = u32; }
 define_index_type! { pub struct PlacementId = u32; }

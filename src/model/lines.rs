@@ -8,10 +8,11 @@ pub struct Lines {
     pub files: Vec<Vec<u8>>,
     /// Empty if no byte has a line. Otherwise strictly rising, and all inside the function.
     pub rows: Vec<Row>,
-    /// The functions that are known to be inlined in this one.
+    /// The tree of inlined calls, each after its parent. Its root is the compiled function.
     pub inlined: Vec<Inlined>,
 }
 
+/// One call whose function was inlined. A function has a node for each such call of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inlined {
     /// Not empty, and free of control characters.
@@ -19,6 +20,18 @@ pub struct Inlined {
     /// Where the function starts. `file` is an index into the files.
     pub file: Option<u32>,
     pub line: Option<NonZeroU32>,
+    /// The inlined call that it lies in, as an index of an earlier one, unless that is the root.
+    pub parent: Option<u32>,
+    pub call: CallSite,
+}
+
+/// Where a parent calls an inlined function, as far as the runtime tells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CallSite {
+    /// An index into the files. Without one there is no line either.
+    pub file: Option<u32>,
+    pub line: Option<NonZeroU32>,
+    pub column: Option<NonZeroU32>,
 }
 
 /// The position of the code from `offset` up to the next row.
@@ -29,6 +42,6 @@ pub struct Row {
     pub file: Option<u32>,
     pub line: Option<NonZeroU32>,
     pub column: Option<NonZeroU32>,
-    /// The innermost function, as an index into the inlined ones, unless it is the compiled one.
+    /// The innermost inlined call, as an index into the tree, unless the code is the root's own.
     pub inlined: Option<u32>,
 }

@@ -64,7 +64,7 @@ const NAMES: [(&str, Machine); 25] = [
 const HIGHEST_PLAUSIBLE_MACHINE: u16 = 0x3ff;
 
 impl Target {
-    /// Believes a source about itself, and asks the recording for what the source leaves open.
+    /// Believes a JIT file about itself, and asks the recording for what the JIT file leaves open.
     pub fn of_source(
         stated_machine: Option<u32>,
         bfd_name: Option<&[u8]>,

@@ -24,9 +24,9 @@ impl Time {
 
 /// Nanoseconds or CPU counter ticks on the clock of a dump.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SourceTime(pub u64);
+pub struct DumpTime(pub u64);
 
-impl SourceTime {
+impl DumpTime {
     pub fn of_seconds(seconds: u64) -> Self {
         Self(seconds.saturating_mul(SECOND))
     }

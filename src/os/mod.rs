@@ -7,11 +7,11 @@ mod folder;
 #[cfg(feature = "cli")]
 mod held;
 mod identity;
-mod kept;
 mod mapped;
 mod output;
 mod path_kind;
 mod prefetch;
+mod protected;
 #[cfg(feature = "cli")]
 pub mod signals;
 mod spool;
@@ -33,11 +33,11 @@ pub use folder::{Folder, folder_of};
 #[cfg(feature = "cli")]
 pub use held::HeldCommand;
 pub use identity::{FileId, file_id, id_at, is_same_file};
-pub use kept::{Kept, is_same_destination};
 pub use mapped::{Mapped, open_regular};
 pub use output::{Output, is_spelled_as_folder, label};
 pub use path_kind::PathKind;
 pub use prefetch::{prefetch, prefetch_after};
+pub use protected::{ProtectedPaths, is_same_destination};
 pub use spool::Spool;
 pub use staged::{Staged, StagedFolder};
 pub use streams::{BlockingWriter, standard_input, standard_output};

@@ -1,8 +1,8 @@
-//! Turns a source's times into the recording's.
+//! Turns a JIT file's times into the recording's.
 
 use crate::format::perf_data::side_band::TimeConversion;
-use crate::model::{History, SECOND, SourceTime, Time, TimeUnit};
-use crate::read::recording::{Life, Processes, Recording};
+use crate::model::{DumpTime, History, SECOND, Time, TimeUnit};
+use crate::read::recording::{ProcessImage, Processes, Recording};
 
 const CLOCK_REALTIME: u32 = 0;
 const CLOCK_MONOTONIC: u32 = 1;
@@ -31,7 +31,7 @@ impl Clock {
         Self { precision: Precision::Untimed, counter: None, from: 0, to: 0, rate: 1.0 };
     pub const SAME: Self = Self { precision: Precision::Exact, ..Self::UNTIMED };
 
-    pub fn convert(&self, time: SourceTime) -> Time {
+    pub fn convert(&self, time: DumpTime) -> Time {
         let elapsed = i128::from(self.uncounted(time)) - i128::from(self.from);
         let elapsed = if self.rate == 1.0 { elapsed } else { (elapsed as f64 * self.rate) as i128 };
         Time(self.to.saturating_add(elapsed).clamp(0, u64::MAX.into()) as u64)
@@ -41,31 +41,40 @@ impl Clock {
         self.precision == Precision::Exact
     }
 
-    pub(super) fn uncounted(&self, time: SourceTime) -> u64 {
+    pub(super) fn uncounted(&self, time: DumpTime) -> u64 {
         self.counter.map_or(time.0, |counter| counter.convert(time.0))
     }
 
-    /// Whether all of `history` lies within `life`, as far as the recording saw that.
-    pub(super) fn is_within(&self, history: &History, life: &Life, processes: &Processes) -> bool {
-        let born = life.born.map_or(Time::START, |born| born.time);
+    /// Whether all of `history` lies within `image`, as far as the recording saw that.
+    pub(super) fn is_within(
+        &self,
+        history: &History,
+        image: &ProcessImage,
+        processes: &Processes,
+    ) -> bool {
+        let born = image.born.map_or(Time::START, |born| born.time);
         let first = self.convert(history.first_time);
         let ends_in_time =
             |exited: Time| self.convert(history.last_time) <= exited.max(processes.last_time);
-        (born..=processes.last_time).contains(&first) && life.exited.is_none_or(ends_in_time)
+        (born..=processes.last_time).contains(&first) && image.exited.is_none_or(ends_in_time)
     }
 
-    /// The clock that puts `history` within `life`. `None` if its times show it to be another run's.
-    pub(super) fn choose(history: &History, life: &Life, recording: &Recording) -> Option<Self> {
-        if !recording.events.have_times || history.last_time == SourceTime(0) {
+    /// The clock that puts `history` within `image`. `None` if its times show it to be another run's.
+    pub(super) fn choose(
+        history: &History,
+        image: &ProcessImage,
+        recording: &Recording,
+    ) -> Option<Self> {
+        if !recording.events.have_times || history.last_time == DumpTime(0) {
             return Some(Self::UNTIMED);
         }
         let last = match history.unit {
             TimeUnit::Second => history.last_time.next_second(),
             _ => history.last_time,
         };
-        let born = life.born.map_or(Time::START, |born| born.time);
+        let born = image.born.map_or(Time::START, |born| born.time);
         let end =
-            life.replaced.or(life.exited).unwrap_or(recording.processes.last_time.plus(SECOND));
+            image.replaced.or(image.exited).unwrap_or(recording.processes.last_time.plus(SECOND));
         // A watcher that came late knows that the process it watched is older than its own dump.
         let first = history
             .absent_at

@@ -1,17 +1,17 @@
-//! Processes and sources made from literals, for the tests of later phases.
+//! Processes and JIT files made from literals, for the tests of later phases.
 
 use std::ops::Range;
 
 use super::recording::Journal;
 use crate::format::perf_data::side_band::SideBand;
-use crate::model::{Function, History, LifeId, Moment, Pid, SourceTime, Time};
+use crate::model::{DumpTime, Function, History, ImageId, Moment, Pid, Time};
 use crate::read::clock::Clock;
+use crate::read::discovery::{JitCode, MatchedFile, Writers};
 use crate::read::recording::Processes;
-use crate::read::sources::{Source, Sources, Writers};
 use crate::runtime;
 
-pub const PARENT: LifeId = LifeId::from_raw_unchecked(0);
-pub const CHILD: LifeId = LifeId::from_raw_unchecked(1);
+pub const PARENT: ImageId = ImageId::from_raw_unchecked(0);
+pub const CHILD: ImageId = ImageId::from_raw_unchecked(1);
 
 pub fn parent_and_child(forked_at: u64) -> Processes {
     let mut journal = Journal::default();
@@ -21,14 +21,14 @@ pub fn parent_and_child(forked_at: u64) -> Processes {
 }
 
 /// The parent's loads, each with its time.
-pub fn dump(processes: &Processes, loads: &[(u64, Range<u64>)]) -> Sources {
+pub fn dump(processes: &Processes, loads: &[(u64, Range<u64>)]) -> JitCode {
     let load = |(time, range): &(u64, Range<u64>)| {
         let size = (range.end - range.start) as u32;
-        Function { start: range.start, size, time: SourceTime(*time), ..Function::default() }
+        Function { start: range.start, size, time: DumpTime(*time), ..Function::default() }
     };
-    let source = Source {
+    let matched = MatchedFile {
         pid: Pid(1),
-        life: PARENT,
+        image: PARENT,
         clock: Clock::SAME,
         runtime: &runtime::UNKNOWN,
         functions: 0.into()..loads.len().into(),
@@ -37,5 +37,5 @@ pub fn dump(processes: &Processes, loads: &[(u64, Range<u64>)]) -> Sources {
         has_founder: true,
         writers: Writers::default(),
     };
-    Sources::new(processes, vec![source].into(), loads.iter().map(load).collect())
+    JitCode::new(processes, vec![matched].into(), loads.iter().map(load).collect())
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::api::Result;
 use crate::format::perf_data::side_band::Mapping;
-use crate::model::{ElfId, FunctionId, LifeId, Moment, Pid, Time};
+use crate::model::{ElfId, FunctionId, ImageId, Moment, Pid, Time};
 use crate::read::recording::MappedFile;
 use crate::resolve::samples::{Filling, Patch, Usage};
 use crate::resolve::timeline::{Placement, Timeline};
@@ -32,7 +32,7 @@ pub struct Mappings<'a> {
     patches: &'a [Patch],
     covers: &'a [Cover],
     /// The files whose window a process has been given.
-    windows: FxHashSet<(LifeId, ElfId)>,
+    windows: FxHashSet<(ImageId, ElfId)>,
     /// The file whose path is in `path`.
     file: Option<ElfId>,
     path: Vec<u8>,
@@ -41,7 +41,7 @@ pub struct Mappings<'a> {
 /// What a placement and a patch have in common.
 struct Area {
     time: Time,
-    life: LifeId,
+    image: ImageId,
     /// The thread to credit, if not the main one.
     tid: Option<Pid>,
     range: Range<u64>,
@@ -97,10 +97,10 @@ impl<'a> Mappings<'a> {
         {
             self.placements = rest;
             self.skip_unwritten();
-            let Placement { time, life, .. } = *next;
+            let Placement { time, image, .. } = *next;
             let filling = Filling::of(next.function());
             self.map(
-                Area { time, life, tid: None, range: next.range(), filling, renews_window: false },
+                Area { time, image, tid: None, range: next.range(), filling, renews_window: false },
                 &mut emit,
             )?;
         }
@@ -124,10 +124,10 @@ impl<'a> Mappings<'a> {
         {
             self.patches = rest;
             self.skip_unwritten();
-            let Patch { before: Moment { time, .. }, life, tid, filling, .. } = *next;
+            let Patch { before: Moment { time, .. }, image, tid, filling, .. } = *next;
             let range = next.range.clone();
             self.map(
-                Area { time, life, tid: Some(tid), range, filling, renews_window: true },
+                Area { time, image, tid: Some(tid), range, filling, renews_window: true },
                 &mut emit,
             )?;
         }
@@ -146,11 +146,11 @@ impl<'a> Mappings<'a> {
     }
 
     fn cover(&self, cover: &Cover, emit: &mut impl FnMut(NewMapping) -> Result<()>) -> Result<()> {
-        let Cover { after: Moment { time, .. }, life, file } = *cover;
+        let Cover { after: Moment { time, .. }, image, file } = *cover;
         let Some(extent) = &self.plan.files[file].extent else { return Ok(()) };
         let mut path = Vec::new();
         self.stored.recorded_path(self.plan, file, &mut path);
-        let pid = self.timeline.processes.lives[life].pid.0;
+        let pid = self.timeline.processes.images[image].pid.0;
         let build_id = Some(&self.stored.build_ids[file][..]);
         let of_file = Mapping { pid, tid: pid, path: &path, build_id, ..Mapping::default() };
         if let Some(&Window { address: start, len, offset }) = self.stored.windows.get(&file) {
@@ -162,8 +162,8 @@ impl<'a> Mappings<'a> {
     }
 
     fn map(&mut self, area: Area, emit: &mut impl FnMut(NewMapping) -> Result<()>) -> Result<()> {
-        let Area { time, life, range: Range { start, end }, .. } = area;
-        let pid = self.timeline.processes.lives[life].pid;
+        let Area { time, image, range: Range { start, end }, .. } = area;
+        let pid = self.timeline.processes.images[image].pid;
         let blank = Mapping {
             pid: pid.0,
             tid: area.tid.unwrap_or(pid).0,
@@ -196,7 +196,7 @@ impl<'a> Mappings<'a> {
         if let Some(&Window { address: start, len, offset }) = self.stored.windows.get(&slot.file)
             // A window is of use only at the addresses for which its file was made.
             && shift == 0
-            && (self.windows.insert((life, slot.file)) || area.renews_window)
+            && (self.windows.insert((image, slot.file)) || area.renews_window)
         {
             emit(NewMapping { time, mapping: Mapping { start, len, offset, ..of_file } })?;
         }
@@ -208,7 +208,7 @@ impl<'a> Mappings<'a> {
             emit(NewMapping { time, mapping: Mapping { start: NOWHERE, len: 1, ..of_file } })?;
             emit(NewMapping { time, mapping: Mapping { start: NOWHERE, len: 1, ..blank } })?;
         }
-        let skipped = start.wrapping_add(shift) - self.timeline.sources.functions[id].start;
+        let skipped = start.wrapping_add(shift) - self.timeline.jit_code.functions[id].start;
         let offset = u64::from(slot.offset) + skipped;
         emit(NewMapping { time, mapping: Mapping { offset, is_executable: true, ..of_file } })
     }

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use crate::api::{Error, ErrorKind, Result};
 use crate::format::sniff::{FileKind, sniff};
-use crate::os::{Folder, Kept, Mapped, StagedFolder, folder_of, is_same_file, put_copy};
+use crate::os::{Folder, Mapped, ProtectedPaths, StagedFolder, folder_of, is_same_file, put_copy};
 use crate::read::recording::Input;
 use crate::write::buildid_cache::{Cache, below_root};
 use crate::write::recording::copy_kernel_files;
@@ -41,9 +41,9 @@ impl BundleFolder {
                 "is the root folder, where a bundle would replace the system's files",
             );
         }
-        let mut kept = Kept::default();
-        kept.add_input(&input.path);
-        kept.check(if path.is_file() { path } else { &recording }, SETTING)?;
+        let mut protected = ProtectedPaths::default();
+        protected.add_input(&input.path);
+        protected.check(if path.is_file() { path } else { &recording }, SETTING)?;
         if is_same_file(path, folder_of(&input.path)) && recording.exists() {
             return refuse(&recording, "is probably the original recording, and would be replaced");
         }

@@ -110,7 +110,7 @@ pub fn bundle(request: &Request, progress: &Progress) -> Result<Bundled> {
         bundled.warnings.push(Warning::about(Code::BUNDLE_REPLACED, &path, cause, advice));
     }
     let processes = &recording.processes;
-    if !processes.markers.is_empty() && !processes.lives.iter().any(|life| life.is_injected) {
+    if !processes.markers.is_empty() && !processes.images.iter().any(|image| image.is_injected) {
         let cause = "names a jitdump but maps none of its functions";
         let advice = "run jitinject on it first, and bundle the result";
         bundled.warnings.push(Warning::about(Code::NOT_INJECTED, &input.path, cause, advice));

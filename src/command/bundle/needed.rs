@@ -118,7 +118,7 @@ fn paths_of_code<'run>(
 ) -> (FxHashSet<&'run Path>, FxHashSet<&'run Path>) {
     let mut code = FxHashSet::default();
     let mut jit = FxHashSet::default();
-    for mapping in processes.lives.iter().flat_map(|life| life.memory.mappings()) {
+    for mapping in processes.images.iter().flat_map(|image| image.memory.mappings()) {
         match mapping.backing {
             Backing::Injected(file) => jit.insert(path_of(&processes.files[file].path)),
             Backing::File(file) if mapping.is_executable => {

@@ -1,8 +1,8 @@
 //! `jitinject inspect`: what a dump, map or recording holds, and what is wrong with it.
 
+mod jit_file;
 mod recording;
 mod records;
-mod source;
 
 use std::io;
 use std::io::Write;
@@ -10,8 +10,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde::Serialize;
 
+use self::jit_file::JitFileInspection;
 use self::recording::RecordingInspection;
-use self::source::SourceInspection;
 use crate::api::{Error, ErrorKind, Options, Result};
 use crate::format::sniff::FileKind;
 use crate::format::{oprofile, perf_map, sniff};
@@ -21,7 +21,7 @@ use crate::read::jit_file::Format;
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Inspection {
-    Source(Box<SourceInspection>),
+    JitFile(Box<JitFileInspection>),
     Recording(Box<RecordingInspection>),
 }
 
@@ -52,7 +52,7 @@ pub fn inspect(options: &Options) -> Result<Inspection> {
             return Err(Error::new(ErrorKind::WrongFormat, file, &cause, advice));
         }
     };
-    Ok(Inspection::Source(Box::new(SourceInspection::of(mapped, kind)?)))
+    Ok(Inspection::JitFile(Box::new(JitFileInspection::of(mapped, kind)?)))
 }
 
 impl Inspection {
@@ -60,7 +60,7 @@ impl Inspection {
     /// would fail `--strict`.
     pub fn has_faults(&self) -> bool {
         match self {
-            Self::Source(source) => source.has_faults(),
+            Self::JitFile(file) => file.has_faults(),
             Self::Recording(recording) => recording.has_faults(),
         }
     }
@@ -68,7 +68,7 @@ impl Inspection {
     /// `records` lists each record of a dump or map too.
     pub fn write_text(&self, out: &mut dyn Write, records: bool) -> io::Result<()> {
         match self {
-            Self::Source(source) => source.write_text(out, records),
+            Self::JitFile(file) => file.write_text(out, records),
             Self::Recording(recording) => recording.write_text(out),
         }
     }
@@ -83,7 +83,7 @@ impl Inspection {
             records: Option<records::Records<'a>>,
         }
         let records = match self {
-            Self::Source(source) if records => Some(source.records()),
+            Self::JitFile(file) if records => Some(file.records()),
             _ => None,
         };
         Document { inspection: self, records }

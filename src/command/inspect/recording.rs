@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use crate::api::{Options, Report, Result};
 use crate::command::analysis::analyse;
-use crate::command::verdict;
+use crate::command::report;
 use crate::os::Mapped;
+use crate::read::discovery::Discovery;
 use crate::read::recording::Recording;
-use crate::read::sources::Discovery;
 use crate::util::{Progress, counted, printable, shown};
 
 #[derive(Serialize)]
@@ -36,14 +36,14 @@ struct JitProcess {
 impl RecordingInspection {
     pub fn of(options: &Options) -> Result<Self> {
         analyse(options, &mut Progress::new(None), |analysis, _| {
-            let sampled = verdict::Sampled::of(analysis)?;
+            let sampled = report::Sampled::of(analysis)?;
             analysis.inputs().try_for_each(Mapped::check_unchanged)?;
             Ok(Self {
                 path: shown(&options.input),
                 kind: "recording",
                 clock: clock_name(analysis.recording),
                 processes: jit_processes(analysis.recording, analysis.discovery),
-                report: verdict::of(analysis, options, sampled).report,
+                report: report::of(analysis, options, sampled).report,
             })
         })
     }
@@ -59,14 +59,14 @@ impl RecordingInspection {
         for process in processes {
             write_process(out, process)?;
         }
-        for source in &report.sources {
-            let functions = counted(source.counts.functions, "function");
-            writeln!(out, "\n{}: {}, {functions}", shown(&source.path), source.kind)?;
-            for repair in &source.repairs {
+        for matched in &report.sources {
+            let functions = counted(matched.counts.functions, "function");
+            writeln!(out, "\n{}: {}, {functions}", shown(&matched.path), matched.kind)?;
+            for repair in &matched.repairs {
                 writeln!(out, "  {}: {}", repair.code, repair.message)?;
             }
         }
-        write_verdict(out, report)
+        write_report(out, report)
     }
 }
 
@@ -84,15 +84,15 @@ fn clock_name(recording: &Recording) -> String {
 
 fn jit_processes(recording: &Recording, discovery: &Discovery) -> Vec<JitProcess> {
     let looked_for =
-        discovery.log.looked_for.iter().map(|(life, path)| (*life, path.as_path(), false));
-    let used = discovery.sources.sources.iter().zip(&discovery.files);
-    let used = used.map(|(source, file)| (source.life, file.path(), true));
+        discovery.log.looked_for.iter().map(|(image, path)| (*image, path.as_path(), false));
+    let used = discovery.jit_code.matched_files.iter().zip(&discovery.files);
+    let used = used.map(|(matched, file)| (matched.image, file.path(), true));
     let mut processes = BTreeMap::new();
     for (id, path, is_used) in looked_for.chain(used) {
-        let life = &recording.processes.lives[id];
+        let image = &recording.processes.images[id];
         let process = processes.entry(id).or_insert_with(|| JitProcess {
-            pid: life.pid.0,
-            command: printable(&life.command),
+            pid: image.pid.0,
+            command: printable(&image.command),
             looked_for: Vec::new(),
             sources: Vec::new(),
         });
@@ -106,8 +106,8 @@ fn write_process(out: &mut dyn Write, process: &JitProcess) -> io::Result<()> {
     for path in &process.looked_for {
         writeln!(out, "  looked for: {path}")?;
     }
-    for source in &process.sources {
-        writeln!(out, "  uses:       {source}")?;
+    for matched in &process.sources {
+        writeln!(out, "  uses:       {matched}")?;
     }
     if process.sources.is_empty() {
         writeln!(out, "  uses:       no dump or map")?;
@@ -115,7 +115,7 @@ fn write_process(out: &mut dyn Write, process: &JitProcess) -> io::Result<()> {
     Ok(())
 }
 
-fn write_verdict(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+fn write_report(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let samples = &report.samples;
     let in_jit = counted(samples.jit_named + samples.jit_unnamed, "sample");
     write!(out, "\nA run would name {} of {in_jit} in JIT code, ", samples.jit_named)?;

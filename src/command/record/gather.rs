@@ -12,9 +12,9 @@ use index_vec::IndexVec;
 
 use crate::api::{Code, Warning};
 use crate::format::perf_map;
-use crate::model::{LifeId, Pid, Time};
+use crate::model::{ImageId, Pid, Time};
 use crate::os::{Folder, Mapped, folder_of, is_same_file, put_copy, untrusted_owner};
-use crate::read::recording::{Life, Recording, is_dump_name};
+use crate::read::recording::{ProcessImage, Recording, is_dump_name};
 use crate::runtime;
 
 /// A file's time is that of the last clock tick, and threads can outlive the main one a little.
@@ -22,24 +22,24 @@ const EARLY: Duration = Duration::from_millis(20);
 const LATE: Duration = Duration::from_secs(2);
 
 /// The command and its descendants.
-pub struct Family<'run> {
+pub struct ForkTree<'run> {
     pub recording: &'run Recording<'run>,
-    is_member: IndexVec<LifeId, bool>,
+    is_member: IndexVec<ImageId, bool>,
 }
 
-impl<'run> Family<'run> {
+impl<'run> ForkTree<'run> {
     pub fn of(recording: &'run Recording, command: u32, is_system_wide: bool) -> Self {
         let mut is_member = IndexVec::new();
-        for life in &recording.processes.lives {
-            let forebear = life.parent.or(life.before_exec);
+        for image in &recording.processes.images {
+            let forebear = image.parent.or(image.before_exec);
             let descends = forebear.is_some_and(|id| is_member.get(id) == Some(&true));
-            is_member.push(!is_system_wide || life.pid == Pid(command) || descends);
+            is_member.push(!is_system_wide || image.pid == Pid(command) || descends);
         }
         Self { recording, is_member }
     }
 
-    pub fn lives(&self) -> impl Iterator<Item = (LifeId, &'run Life)> {
-        self.recording.processes.lives.iter_enumerated().filter(|(id, _)| self.is_member[*id])
+    pub fn images(&self) -> impl Iterator<Item = (ImageId, &'run ProcessImage)> {
+        self.recording.processes.images.iter_enumerated().filter(|(id, _)| self.is_member[*id])
     }
 
     /// `began` is when the command did. Returns a warning for each file that stays where it is.
@@ -71,7 +71,7 @@ impl<'run> Family<'run> {
     /// The files that are named after a process, in the folders where runtimes write.
     fn candidates(&self) -> BTreeSet<PathBuf> {
         let markers = self.recording.processes.markers.iter();
-        let marked = markers.filter(|marker| self.is_member[marker.life]);
+        let marked = markers.filter(|marker| self.is_member[marker.image]);
         let mut folders: BTreeSet<&Path> = marked.map(|marker| folder_of(&marker.path)).collect();
         folders.extend([Path::new("/tmp"), Path::new(".")]);
         let entries = folders.into_iter().flat_map(fs::read_dir).flatten().flatten();
@@ -82,15 +82,17 @@ impl<'run> Family<'run> {
     fn wrote(&self, path: &Path, file: &Metadata, began: SystemTime) -> bool {
         let Ok(written) = file.modified() else { return false };
         let processes = &self.recording.processes;
-        let was_alive = |id: &LifeId| {
-            let life = &processes.lives[*id];
-            let born = life.born.and_then(|born| self.wall_time(born.time)).unwrap_or(began);
-            let ended = life.exited.or(life.replaced).and_then(|time| self.wall_time(time));
+        let was_alive = |id: &ImageId| {
+            let image = &processes.images[*id];
+            let born = image.born.and_then(|born| self.wall_time(born.time)).unwrap_or(began);
+            let ended = image.exited.or(image.replaced).and_then(|time| self.wall_time(time));
             self.is_member[*id]
                 && written + EARLY >= born.max(began)
                 && ended.is_none_or(|ended| written <= ended + LATE)
         };
-        pids_in_name(path).into_iter().any(|pid| processes.lives_of(Pid(pid)).iter().any(was_alive))
+        pids_in_name(path)
+            .into_iter()
+            .any(|pid| processes.images_of(Pid(pid)).iter().any(was_alive))
     }
 
     fn wall_time(&self, time: Time) -> Option<SystemTime> {

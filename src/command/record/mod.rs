@@ -24,7 +24,7 @@ pub use arguments::PerfArguments;
 use environment::Environment;
 pub use environment::switched_programs;
 pub use folder::ProfileFolder;
-use gather::Family;
+use gather::ForkTree;
 use perf::Recorder;
 use rustix::process::{Pid, Signal};
 
@@ -105,9 +105,9 @@ pub fn record(request: &Request, folder: &ProfileFolder) -> Result<Outcome> {
     if let Ok(input) = Input::open(&folder.original())
         && let Ok(recording) = Recording::read(&input)
     {
-        let family = Family::of(&recording, pid, perf_arguments.is_system_wide());
-        warnings.extend(family.gather(began, &folder.inputs(), request.force));
-        warnings.extend(shortfalls::of(&family, &setup, &environment));
+        let fork_tree = ForkTree::of(&recording, pid, perf_arguments.is_system_wide());
+        warnings.extend(fork_tree.gather(began, &folder.inputs(), request.force));
+        warnings.extend(shortfalls::of(&fork_tree, &setup, &environment));
     }
     Ok(Outcome::Recorded(Recorded { status, warnings, notes }))
 }

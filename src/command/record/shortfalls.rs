@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::environment::Environment;
-use super::gather::Family;
+use super::gather::ForkTree;
 use crate::api::{Code, Warning};
-use crate::model::LifeId;
+use crate::model::ImageId;
 use crate::os::StartTime;
 use crate::read::recording::Recording;
 use crate::runtime;
@@ -14,15 +14,15 @@ use crate::runtime::Setup;
 /// A program with fewer than one sample in this many is not worth a warning.
 const SLIGHT_SHARE: u64 = 20;
 
-pub fn of(family: &Family, setup: &Setup, environment: &Environment) -> Vec<Warning> {
+pub fn of(fork_tree: &ForkTree, setup: &Setup, environment: &Environment) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut warn = |cause: &str, advice: &str| {
         warnings.push(Warning::new(Code::RECORD_LIMITED, cause, advice));
     };
-    let samples = samples_by_program(family);
+    let samples = samples_by_program(fork_tree);
     for program in runtime::programs() {
         let name = program.name;
-        let is_busy = |count: u64| count > 0 && count * SLIGHT_SHARE >= family.recording.samples;
+        let is_busy = |count: u64| count > 0 && count * SLIGHT_SHARE >= fork_tree.recording.samples;
         let samples = samples.get(name).copied().unwrap_or_default();
         if !is_busy(samples.all) || !environment.switched.contains(&name) {
             continue;
@@ -37,22 +37,22 @@ pub fn of(family: &Family, setup: &Setup, environment: &Environment) -> Vec<Warn
         }
     }
 
-    let mut running = family.lives().map(|(_, life)| life).filter(|life| {
-        life.memory.has_jit_memory
-            && life.exited.or(life.replaced).is_none()
-            && StartTime::of(life.pid.0).is_some()
+    let mut running = fork_tree.images().map(|(_, image)| image).filter(|image| {
+        image.memory.has_jit_memory
+            && image.exited.or(image.replaced).is_none()
+            && StartTime::of(image.pid.0).is_some()
     });
-    if let Some(life) = running.next() {
+    if let Some(image) = running.next() {
         let cause = match running.count() {
-            0 => format!("{life} outlived the command"),
-            others => format!("{life} and {others} more outlived the command"),
+            0 => format!("{image} outlived the command"),
+            others => format!("{image} and {others} more outlived the command"),
         };
         warn(
             &cause,
             "its newest code may have no names, so let the command wait for it or stop it",
         );
     }
-    if family.recording.has_lost_records {
+    if fork_tree.recording.has_lost_records {
         let advice = "sample less often with --perf-args '-F 499', or give perf more room with -m";
         warn("perf could not keep up, and lost some records", advice);
     }
@@ -66,13 +66,13 @@ struct ProgramSamples {
     without_dump: u64,
 }
 
-fn samples_by_program(family: &Family) -> HashMap<&'static str, ProgramSamples> {
-    let processes = &family.recording.processes;
-    let with_dump: HashSet<LifeId> = processes.markers.iter().map(|marker| marker.life).collect();
-    let by_life = samples_by_life(family.recording);
+fn samples_by_program(fork_tree: &ForkTree) -> HashMap<&'static str, ProgramSamples> {
+    let processes = &fork_tree.recording.processes;
+    let with_dump: HashSet<ImageId> = processes.markers.iter().map(|marker| marker.image).collect();
+    let by_image = samples_by_image(fork_tree.recording);
     let mut by_program = HashMap::<_, ProgramSamples>::new();
-    for (id, _) in family.lives() {
-        if let Some(count) = by_life.get(&id)
+    for (id, _) in fork_tree.images() {
+        if let Some(count) = by_image.get(&id)
             && let Some(program) = runtime::program_of(&processes.binaries(id))
         {
             let samples = by_program.entry(program.name).or_default();
@@ -86,15 +86,15 @@ fn samples_by_program(family: &Family) -> HashMap<&'static str, ProgramSamples> 
 }
 
 /// A recording that cannot be walked has none here, and fails when it is injected.
-fn samples_by_life(recording: &Recording) -> HashMap<LifeId, u64> {
+fn samples_by_image(recording: &Recording) -> HashMap<ImageId, u64> {
     let batches = recording.fold_samples(
-        HashMap::<LifeId, u64>::new,
-        |counts, _, sample| *counts.entry(sample.life).or_default() += 1,
+        HashMap::<ImageId, u64>::new,
+        |counts, _, sample| *counts.entry(sample.image).or_default() += 1,
         || (),
     );
     let mut all = HashMap::new();
-    for (life, count) in batches.into_iter().flatten().flatten() {
-        *all.entry(life).or_default() += count;
+    for (image, count) in batches.into_iter().flatten().flatten() {
+        *all.entry(image).or_default() += count;
     }
     all
 }

@@ -9,7 +9,7 @@ use super::{Faults, Format};
 use crate::api::Counts;
 use crate::format::jitdump::Move;
 use crate::model::{
-    EARLIEST_WALL_TIME, Function, History, Pid, SECOND, SourceTime, TimeUnit, Unload,
+    DumpTime, EARLIEST_WALL_TIME, Function, History, Pid, SECOND, TimeUnit, Unload,
 };
 use crate::util::{Endian, limits};
 
@@ -28,7 +28,7 @@ pub struct Collector {
     pub bfd_name: Option<Vec<u8>>,
     pub pid: Option<Pid>,
     pub header_mark: Option<u32>,
-    pub header_time: SourceTime,
+    pub header_time: DumpTime,
     pub history: History,
     pub functions: Vec<Function>,
     pub paddings: Paddings,
@@ -73,7 +73,7 @@ impl Collector {
         let history = &mut self.history;
         history.functions_before_damage.take_if(|before| *before == self.functions.len());
         let mut times = self.functions.iter().map(|function| function.time);
-        let first = times.find(|&time| time != SourceTime(0)).unwrap_or(history.last_time);
+        let first = times.find(|&time| time != DumpTime(0)).unwrap_or(history.last_time);
         // Some runtimes put wall-clock microseconds in the header.
         let header = self.header_time.0;
         let is_microseconds =
@@ -109,7 +109,7 @@ impl Collector {
         }
     }
 
-    pub fn relocate(&mut self, offset: usize, time: SourceTime, moved: &Move) {
+    pub fn relocate(&mut self, offset: usize, time: DumpTime, moved: &Move) {
         let &Move { pid, tid, from, to, size, index } = moved;
         self.counts.moves += 1;
         self.enter_holders();
@@ -132,7 +132,7 @@ impl Collector {
         self.functions.push(Function { start: to, time, pid, tid, moved_from, ..function });
     }
 
-    pub fn unload(&mut self, offset: usize, time: SourceTime, address: u64) {
+    pub fn unload(&mut self, offset: usize, time: DumpTime, address: u64) {
         self.counts.unloads += 1;
         self.enter_holders();
         match self.holders.by_start.remove(&address) {

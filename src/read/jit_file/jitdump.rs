@@ -11,7 +11,7 @@ use crate::format::jitdump::{
     Body, CAPTURE_MARK, COUNTER_TIMES, HEADER_SIZE, Header, LOAD_NAME_OFFSET, Reader, Record,
     stated_size,
 };
-use crate::model::{Function, Pid, SourceTime, TimeUnit};
+use crate::model::{DumpTime, Function, Pid, TimeUnit};
 use crate::os::{Mapped, prefetch_after};
 
 pub fn read(file: &Mapped) -> Result<Collector> {
@@ -56,7 +56,7 @@ fn begin(header: &Header, first_record: usize) -> Collector {
     collector.endian = Some(header.endian);
     collector.machine = Some(header.machine);
     collector.pid = Some(Pid(header.pid));
-    collector.header_time = SourceTime(header.time);
+    collector.header_time = DumpTime(header.time);
     collector.header_mark = Some(header.padding);
     if header.version > 1 {
         collector.faults.add(Fault::HeaderVersion, 4);
@@ -72,7 +72,7 @@ fn begin(header: &Header, first_record: usize) -> Collector {
 
 fn add(collector: &mut Collector, record: &Record) {
     let offset = record.offset;
-    let time = SourceTime(record.time);
+    let time = DumpTime(record.time);
     match record.body {
         Body::Load(ref load) => {
             let function = Function {
@@ -92,7 +92,7 @@ fn add(collector: &mut Collector, record: &Record) {
         Body::Move(ref moved) => collector.relocate(offset, time, moved),
         Body::Lines { address, rows } if collector.header_mark == Some(CAPTURE_MARK) => {
             let absent_at = &mut collector.history.absent_at;
-            absent_at.resize(collector.functions.len(), SourceTime(u64::MAX));
+            absent_at.resize(collector.functions.len(), DumpTime(u64::MAX));
             absent_at.push(time);
             if rows > 0 {
                 collector.table(offset, address, rows);

@@ -60,7 +60,7 @@ impl Format {
     }
 }
 
-/// The bytes that a source's functions point into, and what is needed to read them.
+/// The bytes that a JIT file's functions point into, and what is needed to read them.
 pub struct JitFile {
     pub bytes: Mapped,
     pub format: Format,

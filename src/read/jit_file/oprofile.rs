@@ -5,7 +5,7 @@ use super::fault_kinds::Fault;
 use crate::api::{Error, ErrorKind, Result};
 use crate::format::Item;
 use crate::format::oprofile::{Body, Header, LOAD_NAME_OFFSET, Reader, Record};
-use crate::model::{Function, SourceTime, TimeUnit};
+use crate::model::{DumpTime, Function, TimeUnit};
 use crate::os::Mapped;
 
 pub fn read(file: &Mapped) -> Result<Collector> {
@@ -16,7 +16,7 @@ pub fn read(file: &Mapped) -> Result<Collector> {
     let mut collector = Collector::new(TimeUnit::Second);
     collector.endian = Some(header.endian);
     collector.bfd_name = Some(header.target.to_vec());
-    collector.header_time = SourceTime::of_seconds(header.seconds);
+    collector.header_time = DumpTime::of_seconds(header.seconds);
     if header.version != 1 {
         collector.faults.add(Fault::HeaderVersion, 4);
     }
@@ -32,7 +32,7 @@ pub fn read(file: &Mapped) -> Result<Collector> {
 
 fn add(collector: &mut Collector, record: &Record) {
     let offset = record.offset;
-    let time = SourceTime::of_seconds(record.seconds);
+    let time = DumpTime::of_seconds(record.seconds);
     match record.body {
         Body::Load { address, size, name, has_code } => {
             let index = collector.counts.functions;

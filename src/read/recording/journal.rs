@@ -9,7 +9,7 @@ use super::moved_text::TextMoves;
 use super::{Backing, MappedFile, Mapping, Marker, Processes, memory};
 use crate::format::perf_data::side_band;
 use crate::format::perf_data::side_band::{Inode, SideBand};
-use crate::model::{LifeId, MappedFileId, Moment, Pid, SharedId, Time};
+use crate::model::{ImageId, MappedFileId, Moment, Pid, SharedId, Time};
 use crate::util::{limits, path_of};
 
 enum Change {
@@ -50,7 +50,7 @@ enum Sharing {
 enum SharedName {
     /// With a hash of the path, since the numbers of deleted files are used again.
     Inode(Inode, u64),
-    Family(LifeId),
+    ForkTree(ImageId),
 }
 
 #[derive(Default)]
@@ -185,20 +185,22 @@ impl Journal {
                 Change::Comm { is_exec: true, .. } => all.begin(pid, Some(moment), None),
                 _ => all.current(pid),
             };
-            let life = &mut all.lives[id];
+            let image = &mut all.images[id];
             match change {
                 Change::Fork { .. } => {}
-                Change::EarlyFork { parent } => life.early_parent = Some(parent),
-                Change::Comm { name, .. } => life.command = name,
-                Change::Exit => life.exited = Some(moment.time),
+                Change::EarlyFork { parent } => image.early_parent = Some(parent),
+                Change::Comm { name, .. } => image.command = name,
+                Change::Exit => image.exited = Some(moment.time),
                 Change::Map(area) => {
                     let Area { start, end, offset, backing, is_executable, sharing } = area;
                     let shared = match sharing {
                         Sharing::Private => None,
                         Sharing::Known(shared) => Some(shared),
-                        Sharing::WithForks => Some(self.shared.id(SharedName::Family(life.family))),
+                        Sharing::WithForks => {
+                            Some(self.shared.id(SharedName::ForkTree(image.fork_tree)))
+                        }
                     };
-                    life.is_injected |= matches!(backing, Backing::Injected(_));
+                    image.is_injected |= matches!(backing, Backing::Injected(_));
                     let mapping = Mapping {
                         moment,
                         range: start..end,
@@ -212,7 +214,7 @@ impl Journal {
                     {
                         let time = Some(moment.time).filter(|_| !mapping.predates_recording());
                         let inode = self.inodes.get(&(pid, file)).copied();
-                        all.markers.push(Marker { life: id, time, address: start, inode, path });
+                        all.markers.push(Marker { image: id, time, address: start, inode, path });
                     }
                     text_moves.add_mapping(&mut all, id, mapping);
                 }

@@ -20,7 +20,7 @@ pub use input::Input;
 pub use journal::Journal;
 pub use memory::{Backing, MappedFile, Mapping, MemoryKind, is_dump_name};
 pub use moved_text::MovedText;
-pub use processes::{Life, Marker, Processes};
+pub use processes::{Marker, ProcessImage, Processes};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use walk::Span;
@@ -29,7 +29,7 @@ pub use whereabouts::Whereabouts;
 use crate::api::Result;
 use crate::format::perf_data::side_band::TimeConversion;
 use crate::format::perf_data::{Damage, Events, Header, Record, Sample, kind};
-use crate::model::{LifeId, MappedFileId, Moment, Pid, Time};
+use crate::model::{ImageId, MappedFileId, Moment, Pid, Time};
 
 pub struct Recording<'input> {
     pub input: &'input Input,
@@ -50,7 +50,7 @@ pub struct Recording<'input> {
     pub compression: Option<u32>,
     /// What is missing from the ends of its files.
     pub losses: Vec<(PathBuf, Damage)>,
-    whereabouts: OnceLock<FxHashMap<LifeId, Whereabouts>>,
+    whereabouts: OnceLock<FxHashMap<ImageId, Whereabouts>>,
 }
 
 impl<'input> Recording<'input> {
@@ -89,13 +89,13 @@ impl<'input> Recording<'input> {
                 let state = state.get_or_insert_with(&new);
                 self.walker(span).run(|walk::Step { record, moment, sample, .. }| {
                     if let Some(sample) = sample.filter(|_| !record.is_guest())
-                        && let Some(life) =
-                            sample.pid.and_then(|pid| self.processes.life_at(Pid(pid), moment))
+                        && let Some(image) =
+                            sample.pid.and_then(|pid| self.processes.image_at(Pid(pid), moment))
                     {
                         let is_user_sample = record.kind == kind::SAMPLE && record.is_user();
-                        let tid = sample.tid.map_or(self.processes.lives[life].pid, Pid);
+                        let tid = sample.tid.map_or(self.processes.images[image].pid, Pid);
                         let user_ip = sample.ip.filter(|_| is_user_sample);
-                        visit(state, &sample, SampleContext { life, tid, moment, user_ip });
+                        visit(state, &sample, SampleContext { image, tid, moment, user_ip });
                     }
                     Ok(())
                 })?;
@@ -112,7 +112,7 @@ impl<'input> Recording<'input> {
     pub fn sampled_files(&self) -> Result<Vec<&MappedFile>> {
         let visit = |files: &mut FxHashSet<MappedFileId>, sample: &Sample, seen: SampleContext| {
             let mut note = |address| {
-                let mapping = self.processes.mapping_at(seen.life, address, seen.moment);
+                let mapping = self.processes.mapping_at(seen.image, address, seen.moment);
                 files.extend(mapping.and_then(Mapping::file));
             };
             seen.user_ip.into_iter().for_each(&mut note);
@@ -121,7 +121,7 @@ impl<'input> Recording<'input> {
         let mut files: Vec<MappedFileId> =
             self.fold_samples(FxHashSet::default, visit, || ())?.into_iter().flatten().collect();
         if self.has_aux_trace {
-            let mappings = self.processes.lives.iter().flat_map(|life| life.memory.mappings());
+            let mappings = self.processes.images.iter().flat_map(|image| image.memory.mappings());
             files
                 .extend(mappings.filter(|mapping| mapping.is_executable).filter_map(Mapping::file));
         }
@@ -131,9 +131,9 @@ impl<'input> Recording<'input> {
         Ok(files.filter(|file| !is_dump_name(file.name())).collect())
     }
 
-    /// Where a life was sampled outside its files. The first call reads all samples.
-    pub fn whereabouts(&self, life: LifeId) -> Option<&Whereabouts> {
-        self.whereabouts.get_or_init(|| whereabouts::find(self)).get(&life)
+    /// Where a process image was sampled outside its files. The first call reads all samples.
+    pub fn whereabouts(&self, image: ImageId) -> Option<&Whereabouts> {
+        self.whereabouts.get_or_init(|| whereabouts::find(self)).get(&image)
     }
 
     /// `time` in nanoseconds of wall-clock time, if that is known.
@@ -146,7 +146,7 @@ impl<'input> Recording<'input> {
 /// Where and when a sample was taken.
 #[derive(Clone, Copy)]
 pub struct SampleContext {
-    pub life: LifeId,
+    pub image: ImageId,
     pub tid: Pid,
     pub moment: Moment,
     /// The sampled address, if it is in user space.

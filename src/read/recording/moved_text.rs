@@ -8,12 +8,12 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{Backing, Mapping, Processes, is_dump_name};
-use crate::model::{LifeId, MappedFileId, Moment, Pid};
+use crate::model::{ImageId, MappedFileId, Moment, Pid};
 use crate::util::intersection;
 
 /// Part of a file that perf takes for anonymous memory from `moment` on.
 pub struct MovedText {
-    pub life: LifeId,
+    pub image: ImageId,
     pub pid: Pid,
     pub moment: Moment,
     pub range: Range<u64>,
@@ -21,7 +21,7 @@ pub struct MovedText {
     pub offset: u64,
 }
 
-/// The segments of code that a family's executable was loaded with. A runtime can map parts of it
+/// The segments of code that a fork tree's executable was loaded with. A runtime can map parts of it
 /// again later, and those it can unmap.
 #[derive(Default)]
 struct Text {
@@ -31,9 +31,9 @@ struct Text {
 
 #[derive(Default)]
 pub(super) struct TextMoves {
-    texts: FxHashMap<LifeId, Text>,
-    /// By their life and start, so that one that an earlier injection undid can be dropped.
-    moves: FxHashMap<(LifeId, u64), Vec<MovedText>>,
+    texts: FxHashMap<ImageId, Text>,
+    /// By their image and start, so that one that an earlier injection undid can be dropped.
+    moves: FxHashMap<(ImageId, u64), Vec<MovedText>>,
 }
 
 impl Text {
@@ -52,46 +52,46 @@ impl Text {
 }
 
 impl TextMoves {
-    /// Adds `mapping` to a life, with any moved text in it as the file's.
-    pub fn add_mapping(&mut self, all: &mut Processes, id: LifeId, mapping: Mapping) {
-        let life = &mut all.lives[id];
+    /// Adds `mapping` to a process image, with any moved text in it as the file's.
+    pub fn add_mapping(&mut self, all: &mut Processes, id: ImageId, mapping: Mapping) {
+        let image = &mut all.images[id];
         let file = match mapping.backing {
             Backing::File(file) => file,
             Backing::Anonymous => return self.add_anonymous(all, id, mapping),
-            Backing::Injected(_) => return life.memory.push(mapping),
+            Backing::Injected(_) => return image.memory.push(mapping),
         };
         let name = all.files[file].name();
-        if mapping.is_executable && !is_dump_name(name) && life.parent.is_none() {
+        if mapping.is_executable && !is_dump_name(name) && image.parent.is_none() {
             let text = self.texts.entry(id).or_default();
             text.add(&mapping, name);
-            life.executable = text.segments.first().and_then(Mapping::file);
+            image.executable = text.segments.first().and_then(Mapping::file);
         }
         if let Some(moves) = self.moves.get_mut(&(id, mapping.range.start)) {
             moves.pop_if(|moved| {
                 moved.range == mapping.range && moved.moment.time == mapping.moment.time
             });
         }
-        let gap = life
+        let gap = image
             .memory
             .mappings()
             .last_chunk()
             .and_then(|[head, gap]| gap_in_text(head, gap, &mapping));
         if let Some(gap) = gap {
-            life.memory.pop();
+            image.memory.pop();
             self.restore(all, id, gap);
         }
-        all.lives[id].memory.push(mapping);
+        all.images[id].memory.push(mapping);
     }
 
-    fn add_anonymous(&mut self, all: &mut Processes, id: LifeId, whole: Mapping) {
+    fn add_anonymous(&mut self, all: &mut Processes, id: ImageId, whole: Mapping) {
         let segments =
-            self.texts.get(&all.lives[id].family).into_iter().flat_map(|text| &text.segments);
+            self.texts.get(&all.images[id].fork_tree).into_iter().flat_map(|text| &text.segments);
         let parts: Vec<Mapping> =
             segments.filter_map(|segment| covered_part(segment, &whole)).collect();
         let keep = |all: &mut Processes, range: Range<u64>| {
             if !range.is_empty() {
                 let offset = whole.offset_of(range.start);
-                all.lives[id].memory.push(Mapping { range, offset, ..whole.clone() });
+                all.images[id].memory.push(Mapping { range, offset, ..whole.clone() });
             }
         };
         let mut start = whole.range.start;
@@ -103,20 +103,20 @@ impl TextMoves {
         keep(all, start..whole.range.end);
     }
 
-    fn restore(&mut self, all: &mut Processes, life: LifeId, text: Mapping) {
+    fn restore(&mut self, all: &mut Processes, image: ImageId, text: Mapping) {
         if let Some(file) = text.file() {
             let Mapping { moment, offset, .. } = text;
             let moved = MovedText {
-                life,
-                pid: all.lives[life].pid,
+                image,
+                pid: all.images[image].pid,
                 moment,
                 range: text.range.clone(),
                 file,
                 offset,
             };
-            self.moves.entry((life, text.range.start)).or_default().push(moved);
+            self.moves.entry((image, text.range.start)).or_default().push(moved);
         }
-        all.lives[life].memory.push(text);
+        all.images[image].memory.push(text);
     }
 
     pub fn finish(self) -> Vec<MovedText> {

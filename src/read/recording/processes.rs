@@ -1,4 +1,4 @@
-//! The processes of a recording. Each fork and exec begins a life, with its own memory.
+//! The processes of a recording. Each fork and exec begins a process image, with its own memory.
 
 use std::fmt;
 use std::ops::Range;
@@ -10,10 +10,10 @@ use rustc_hash::FxHashMap;
 use super::memory::Memory;
 use super::{MappedFile, Mapping, MemoryKind, MovedText};
 use crate::format::perf_data::side_band::Inode;
-use crate::model::{LifeId, MappedFileId, Moment, Pid, Time};
+use crate::model::{ImageId, MappedFileId, Moment, Pid, Time};
 use crate::util::{EVERYWHERE, limits, printable};
 
-pub struct Life {
+pub struct ProcessImage {
     pub pid: Pid,
     /// `None` if it began before the recording.
     pub born: Option<Moment>,
@@ -21,28 +21,28 @@ pub struct Life {
     pub exited: Option<Time>,
     /// When an exec or another process took its PID.
     pub replaced: Option<Time>,
-    /// The life that forked it, at `born`.
-    pub parent: Option<LifeId>,
+    /// The image that forked it, at `born`.
+    pub parent: Option<ImageId>,
     /// The parent that perf found it to have, if it began before the recording.
     pub early_parent: Option<Pid>,
-    /// The life that its exec ended. perf goes on seeing that one's mappings.
-    pub before_exec: Option<LifeId>,
-    /// The oldest life that it descends from by forks alone.
-    pub family: LifeId,
+    /// The image that its exec ended. perf goes on seeing that one's mappings.
+    pub before_exec: Option<ImageId>,
+    /// The oldest image that it descends from by forks alone.
+    pub fork_tree: ImageId,
     pub command: Box<[u8]>,
     /// Its program, as opposed to its libraries.
     pub executable: Option<MappedFileId>,
     pub memory: Memory,
-    /// Whether its process had a second thread. Only a PID's first life is told.
+    /// Whether its process had a second thread. Only a PID's first image is told.
     pub has_threads: bool,
     pub has_forked: bool,
-    /// Whether it is a family's oldest life, and some process of the family outlives the recording.
+    /// Whether it is a fork tree's oldest image, and some process of the fork tree outlives the recording.
     pub(super) has_survivors: bool,
-    /// Whether an earlier injection gave it, or the life that forked it, mappings.
+    /// Whether an earlier injection gave it, or the image that forked it, mappings.
     pub is_injected: bool,
 }
 
-impl Life {
+impl ProcessImage {
     /// Whether the recording tells nothing of how it began or what it had mapped by then. The later
     /// pieces of `--switch-output` show a command's children so: see `record__synthesize_workload`.
     pub fn is_undescribed(&self) -> bool {
@@ -52,7 +52,7 @@ impl Life {
     }
 }
 
-impl fmt::Display for Life {
+impl fmt::Display for ProcessImage {
     /// Such as "process 12 (node)".
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.command {
@@ -64,7 +64,7 @@ impl fmt::Display for Life {
 
 /// A mapping of a jitdump, which tells where the dump was.
 pub struct Marker {
-    pub life: LifeId,
+    pub image: ImageId,
     /// `None` if it was mapped before the recording began.
     pub time: Option<Time>,
     pub address: u64,
@@ -74,93 +74,94 @@ pub struct Marker {
 
 #[derive(Default)]
 pub struct Processes {
-    pub lives: IndexVec<LifeId, Life>,
+    pub images: IndexVec<ImageId, ProcessImage>,
     pub files: IndexVec<MappedFileId, MappedFile>,
     pub markers: Vec<Marker>,
     pub moved_text: Vec<MovedText>,
     /// The earliest time of any record, and the latest.
     pub first_time: Time,
     pub last_time: Time,
-    by_pid: FxHashMap<Pid, Vec<LifeId>>,
+    by_pid: FxHashMap<Pid, Vec<ImageId>>,
     /// Each thread but the main ones, with its process. Sorted.
     pub(super) threads: Vec<(Pid, Pid)>,
 }
 
 impl Processes {
     /// In the order of their births.
-    pub fn lives_of(&self, pid: Pid) -> &[LifeId] {
+    pub fn images_of(&self, pid: Pid) -> &[ImageId] {
         self.by_pid.get(&pid).map_or(&[], Vec::as_slice)
     }
 
     #[inline]
-    pub fn life_at(&self, pid: Pid, moment: Moment) -> Option<LifeId> {
-        let lives = self.lives_of(pid);
-        lives[..lives.partition_point(|&id| self.lives[id].born <= Some(moment))].last().copied()
+    pub fn image_at(&self, pid: Pid, moment: Moment) -> Option<ImageId> {
+        let images = self.images_of(pid);
+        images[..images.partition_point(|&id| self.images[id].born <= Some(moment))].last().copied()
     }
 
     /// The processes that had a thread with this id, as their main one or not.
     pub fn with_thread(&self, tid: Pid) -> impl Iterator<Item = Pid> {
         let first = self.threads.partition_point(|&(thread, _)| thread < tid);
         let others = self.threads[first..].iter().take_while(move |(thread, _)| *thread == tid);
-        let main = (!self.lives_of(tid).is_empty()).then_some(tid);
+        let main = (!self.images_of(tid).is_empty()).then_some(tid);
         main.into_iter().chain(others.map(|&(_, pid)| pid))
     }
 
-    /// Whether a life's process, and every fork that could hold its files open, ended in the recording.
-    pub fn has_ended(&self, id: LifeId) -> bool {
-        let life = &self.lives[id];
-        let last = self.lives_of(life.pid).last();
-        !self.lives[life.family].has_survivors
-            && last.is_some_and(|&last| self.lives[last].exited.is_some())
+    /// Whether a process image's process, and every fork that could hold its files open, ended in the recording.
+    pub fn has_ended(&self, id: ImageId) -> bool {
+        let image = &self.images[id];
+        let last = self.images_of(image.pid).last();
+        !self.images[image.fork_tree].has_survivors
+            && last.is_some_and(|&last| self.images[last].exited.is_some())
     }
 
     pub fn is_injected(&self, pid: Pid) -> bool {
-        self.lives_of(pid).iter().any(|&id| self.lives[id].is_injected)
+        self.images_of(pid).iter().any(|&id| self.images[id].is_injected)
     }
 
-    /// Whether a life has JIT memory, of its own or inherited.
-    pub fn has_jit_memory(&self, id: LifeId) -> bool {
-        self.ancestry(id).any(|life| life.memory.has_jit_memory)
+    /// Whether a process image has JIT memory, of its own or inherited.
+    pub fn has_jit_memory(&self, id: ImageId) -> bool {
+        self.ancestry(id).any(|image| image.memory.has_jit_memory)
     }
 
-    /// The names of a life's command and of the executable files that it maps.
-    pub fn binaries(&self, id: LifeId) -> Vec<&[u8]> {
-        let mappings = self.ancestry(id).flat_map(|life| life.memory.mappings().iter().take(1000));
+    /// The names of a process image's command and of the executable files that it maps.
+    pub fn binaries(&self, id: ImageId) -> Vec<&[u8]> {
+        let mappings =
+            self.ancestry(id).flat_map(|image| image.memory.mappings().iter().take(1000));
         let files = mappings.filter(|mapping| mapping.is_executable).filter_map(Mapping::file);
-        files.map(|file| self.files[file].name()).chain([&*self.lives[id].command]).collect()
+        files.map(|file| self.files[file].name()).chain([&*self.images[id].command]).collect()
     }
 
-    /// A life at `moment`, then each ancestor at the moment of its fork.
-    pub fn lineage(&self, id: LifeId, moment: Moment) -> impl Iterator<Item = (LifeId, Moment)> {
-        let up = |&(id, _): &(LifeId, Moment)| self.lives[id].parent.zip(self.lives[id].born);
+    /// A process image at `moment`, then each ancestor at the moment of its fork.
+    pub fn lineage(&self, id: ImageId, moment: Moment) -> impl Iterator<Item = (ImageId, Moment)> {
+        let up = |&(id, _): &(ImageId, Moment)| self.images[id].parent.zip(self.images[id].born);
         std::iter::successors(Some((id, moment)), up).take(limits::ANCESTORS)
     }
 
-    pub fn mapping_at(&self, id: LifeId, address: u64, moment: Moment) -> Option<&Mapping> {
+    pub fn mapping_at(&self, id: ImageId, address: u64, moment: Moment) -> Option<&Mapping> {
         self.mapping_around(id, address, moment, &mut EVERYWHERE.clone())
     }
 
     /// Also narrows `cell` to addresses for which the answer is the same.
     pub fn mapping_around(
         &self,
-        id: LifeId,
+        id: ImageId,
         address: u64,
         moment: Moment,
         cell: &mut Range<u64>,
     ) -> Option<&Mapping> {
         self.lineage(id, moment)
-            .find_map(|(id, moment)| self.lives[id].memory.view(address, moment, cell).last)
+            .find_map(|(id, moment)| self.images[id].memory.view(address, moment, cell).last)
     }
 
-    /// A life, then each life that it descends from by forks.
-    pub fn ancestry(&self, id: LifeId) -> impl Iterator<Item = &Life> {
-        self.lineage(id, Moment::default()).map(|(id, _)| &self.lives[id])
+    /// A process image, then each image that it descends from by forks.
+    pub fn ancestry(&self, id: ImageId) -> impl Iterator<Item = &ProcessImage> {
+        self.lineage(id, Moment::default()).map(|(id, _)| &self.images[id])
     }
 
-    /// What `address` ever was to a life or its ancestors.
-    pub fn kind_at(&self, id: LifeId, address: u64) -> MemoryKind {
+    /// What `address` ever was to a process image or its ancestors.
+    pub fn kind_at(&self, id: ImageId, address: u64) -> MemoryKind {
         self.ancestry(id)
-            .map(|life| life.memory.kind_at(address))
+            .map(|image| image.memory.kind_at(address))
             .max()
             .unwrap_or(MemoryKind::Unknown)
     }
@@ -169,27 +170,27 @@ impl Processes {
         &mut self,
         pid: Pid,
         born: Option<Moment>,
-        parent: Option<LifeId>,
-    ) -> LifeId {
-        let id = self.lives.next_idx();
+        parent: Option<ImageId>,
+    ) -> ImageId {
+        let id = self.images.next_idx();
         let earlier = self.by_pid.entry(pid).or_default();
         let previous = earlier.last().copied();
         earlier.push(id);
         if let Some(previous) = previous {
-            self.lives[previous].replaced = born.map(|born| born.time);
+            self.images[previous].replaced = born.map(|born| born.time);
         }
         if let Some(parent) = parent {
-            self.lives[parent].has_forked = true;
+            self.images[parent].has_forked = true;
         }
-        let forked = parent.map(|parent| &self.lives[parent]);
-        self.lives.push(Life {
+        let forked = parent.map(|parent| &self.images[parent]);
+        self.images.push(ProcessImage {
             pid,
             born,
             exited: None,
             replaced: None,
             parent,
             before_exec: previous.filter(|_| parent.is_none()),
-            family: forked.map_or(id, |parent| parent.family),
+            fork_tree: forked.map_or(id, |parent| parent.fork_tree),
             command: forked.map(|parent| parent.command.clone()).unwrap_or_default(),
             executable: forked.and_then(|parent| parent.executable),
             memory: Memory::default(),
@@ -201,24 +202,24 @@ impl Processes {
         })
     }
 
-    /// Completes the lives, after the last record.
+    /// Completes the images, after the last record.
     pub(super) fn finish(&mut self) {
         self.threads.sort_unstable();
         for (_, pid) in &self.threads {
-            if let Some(&id) = self.by_pid.get(pid).and_then(|lives| lives.first()) {
-                self.lives[id].has_threads = true;
+            if let Some(&id) = self.by_pid.get(pid).and_then(|images| images.first()) {
+                self.images[id].has_threads = true;
             }
         }
-        for id in self.lives.indices() {
-            let life = &mut self.lives[id];
-            life.memory.finish();
-            let survives = life.exited.or(life.replaced).is_none();
-            let family = life.family;
-            self.lives[family].has_survivors |= survives;
+        for id in self.images.indices() {
+            let image = &mut self.images[id];
+            image.memory.finish();
+            let survives = image.exited.or(image.replaced).is_none();
+            let fork_tree = image.fork_tree;
+            self.images[fork_tree].has_survivors |= survives;
         }
     }
 
-    pub(super) fn current(&mut self, pid: Pid) -> LifeId {
-        self.lives_of(pid).last().copied().unwrap_or_else(|| self.begin(pid, None, None))
+    pub(super) fn current(&mut self, pid: Pid) -> ImageId {
+        self.images_of(pid).last().copied().unwrap_or_else(|| self.begin(pid, None, None))
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Recording, SampleContext};
 use crate::format::perf_data::Sample;
-use crate::model::LifeId;
+use crate::model::ImageId;
 
 #[derive(Default)]
 pub struct Whereabouts {
@@ -24,30 +24,30 @@ impl Whereabouts {
 
 #[derive(Default)]
 struct Batch {
-    in_jit_memory: FxHashSet<LifeId>,
-    unmapped: FxHashSet<(LifeId, u64)>,
+    in_jit_memory: FxHashSet<ImageId>,
+    unmapped: FxHashSet<(ImageId, u64)>,
 }
 
-pub(super) fn find(recording: &Recording) -> FxHashMap<LifeId, Whereabouts> {
+pub(super) fn find(recording: &Recording) -> FxHashMap<ImageId, Whereabouts> {
     let visit = |batch: &mut Batch, _: &Sample, seen: SampleContext| {
         let Some(ip) = seen.user_ip else { return };
-        match recording.processes.mapping_at(seen.life, ip, seen.moment) {
-            None => batch.unmapped.extend([(seen.life, ip)]),
+        match recording.processes.mapping_at(seen.image, ip, seen.moment) {
+            None => batch.unmapped.extend([(seen.image, ip)]),
             Some(mapping) => {
-                batch.in_jit_memory.extend(mapping.is_jit_memory().then_some(seen.life))
+                batch.in_jit_memory.extend(mapping.is_jit_memory().then_some(seen.image))
             }
         }
     };
-    let mut all: FxHashMap<LifeId, Whereabouts> = FxHashMap::default();
+    let mut all: FxHashMap<ImageId, Whereabouts> = FxHashMap::default();
     // Only a recording that has changed fails here, and then the next pass does too, and says so.
     for batch in recording.fold_samples(Batch::default, visit, || ()).unwrap_or_default() {
-        for life in batch.in_jit_memory {
-            all.entry(life).or_default().ran_in_jit_memory = true;
+        for image in batch.in_jit_memory {
+            all.entry(image).or_default().ran_in_jit_memory = true;
         }
-        for (life, ip) in batch.unmapped {
-            all.entry(life).or_default().unmapped.push(ip);
+        for (image, ip) in batch.unmapped {
+            all.entry(image).or_default().unmapped.push(ip);
         }
     }
-    all.values_mut().for_each(|life| life.unmapped.sort_unstable());
+    all.values_mut().for_each(|image| image.unmapped.sort_unstable());
     all
 }

@@ -3,13 +3,13 @@
 
 use std::ops::Range;
 
-use crate::model::LifeId;
+use crate::model::ImageId;
 use crate::os::prefetch;
 
 /// A finding that needs nothing more done for it.
 #[derive(Clone)]
 pub struct Cached<Finding> {
-    pub life: LifeId,
+    pub image: ImageId,
     pub cell: Range<u64>,
     pub period: Period,
     pub finding: Finding,
@@ -31,7 +31,7 @@ impl Period {
     }
 }
 
-/// Pairs of findings, the newer first, chosen by a hash of the life and a block of addresses.
+/// Pairs of findings, the newer first, chosen by a hash of the image and a block of addresses.
 pub struct Cache<Finding> {
     pairs: Vec<[Cached<Finding>; 2]>,
     bits: u32,
@@ -44,7 +44,7 @@ impl<Finding: Clone + Default> Cache<Finding> {
         let most = (functions / 2 / rayon::current_num_threads() as u64).max(1 << 14);
         let bits = samples.min(2 * functions).clamp(1 << 6, most).ilog2();
         let none = Cached {
-            life: 0.into(),
+            image: 0.into(),
             cell: 0..0,
             period: Period::default(),
             finding: Finding::default(),
@@ -56,7 +56,7 @@ impl<Finding: Clone + Default> Cache<Finding> {
     #[inline]
     pub fn find(
         &self,
-        life: LifeId,
+        image: ImageId,
         block: u64,
         address: u64,
         now: u64,
@@ -65,29 +65,29 @@ impl<Finding: Clone + Default> Cache<Finding> {
         let applies = |known: &Cached<Finding>| {
             (known.cell.start <= address)
                 & (address < known.cell.end)
-                & (known.life == life)
+                & (known.image == image)
                 & known.period.contains(now)
         };
-        let pair = &self.pairs[self.slot(life, block)];
+        let pair = &self.pairs[self.slot(image, block)];
         let [in_newer, in_older] = [applies(&pair[0]), applies(&pair[1])];
         (in_newer | in_older).then(|| &pair[usize::from(!in_newer)])
     }
 
     /// Lets the misses of several lookups in a large cache overlap.
     #[inline]
-    pub fn prefetch(&self, life: LifeId, block: u64) {
-        prefetch(&self.pairs[self.slot(life, block)], 0, 2);
+    pub fn prefetch(&self, image: ImageId, block: u64) {
+        prefetch(&self.pairs[self.slot(image, block)], 0, 2);
     }
 
     pub fn insert(&mut self, block: u64, settled: Cached<Finding>) {
-        let slot = self.slot(settled.life, block);
+        let slot = self.slot(settled.image, block);
         let [newer, older] = &mut self.pairs[slot];
         *older = std::mem::replace(newer, settled);
     }
 
     #[inline]
-    fn slot(&self, life: LifeId, block: u64) -> usize {
-        spread(block ^ u64::from(life.raw()) << 42, self.bits)
+    fn slot(&self, image: ImageId, block: u64) -> usize {
+        spread(block ^ u64::from(image.raw()) << 42, self.bits)
     }
 }
 

@@ -1,11 +1,11 @@
 //! Remembers the last call chain. Most samples share its outer frames, which need no second look.
 
 use super::cache::Period;
-use crate::model::LifeId;
+use crate::model::ImageId;
 
 #[derive(Default)]
 pub struct Callers {
-    life: Option<LifeId>,
+    image: Option<ImageId>,
     chain: Vec<[u8; 8]>,
     /// When all that was found of its addresses holds.
     period: Period,
@@ -16,12 +16,12 @@ impl Callers {
     #[inline]
     pub fn advance<'chain>(
         &mut self,
-        life: LifeId,
+        image: ImageId,
         now: u64,
         chain: &'chain [[u8; 8]],
     ) -> &'chain [[u8; 8]] {
         let mut shared = 0;
-        if self.life.replace(life) == Some(life) && self.period.contains(now) {
+        if self.image.replace(image) == Some(image) && self.period.contains(now) {
             let outermost_first = self.chain.iter().rev().zip(chain.iter().rev());
             shared = outermost_first.take_while(|(old, new)| old == new).count();
         }
@@ -46,14 +46,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn outer_frames_are_skipped_only_in_the_same_life_and_while_their_findings_hold() {
+    fn outer_frames_are_skipped_only_in_the_same_image_and_while_their_findings_hold() {
         let [a, b, c] = [1, 2, 3].map(|byte| [byte; 8]);
-        let unsettled = |life: usize, now| {
+        let unsettled = |image: usize, now| {
             let mut callers = Callers::default();
             callers.advance(0.into(), 15, &[a, c]);
             callers.settle(Period { after: 10, before: 20 });
             callers.settle(Period::ALWAYS);
-            callers.advance(life.into(), now, &[a, b, c]).len()
+            callers.advance(image.into(), now, &[a, b, c]).len()
         };
         assert_eq!(unsettled(0, 19), 2);
         assert_eq!([unsettled(0, 10), unsettled(0, 20), unsettled(1, 15)], [3; 3]);

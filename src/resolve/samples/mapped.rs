@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{FunctionId, LifeId};
+use crate::model::{FunctionId, ImageId};
 use crate::resolve::timeline::{Placement, Timeline};
 
 /// So many mappings cost perf a tenth of a second, even in the order that suits it least.
@@ -40,20 +40,20 @@ pub fn choose(timeline: &Timeline, is_seen: impl Fn(FunctionId) -> bool) -> Vec<
 }
 
 fn is_overbuilt(timeline: &Timeline, placement: &Placement) -> bool {
-    placement.function().is_some_and(|id| timeline.sources.overbuilt.contains(&id))
+    placement.function().is_some_and(|id| timeline.jit_code.overbuilt.contains(&id))
 }
 
 /// perf's `thread__fork` copies every mapping of the parent.
 fn cost(timeline: &Timeline) -> u64 {
-    let lives = &timeline.processes.lives;
-    let mut forks: FxHashMap<LifeId, u64> = FxHashMap::default();
-    for life in lives.iter().filter(|life| life.parent.is_some()) {
-        *forks.entry(life.family).or_default() += 1;
+    let images = &timeline.processes.images;
+    let mut forks: FxHashMap<ImageId, u64> = FxHashMap::default();
+    for image in images.iter().filter(|image| image.parent.is_some()) {
+        *forks.entry(image.fork_tree).or_default() += 1;
     }
     let copies: u64 = timeline
         .placements
         .iter()
-        .filter_map(|placement| forks.get(&lives[placement.life].family))
+        .filter_map(|placement| forks.get(&images[placement.image].fork_tree))
         .sum();
     timeline.placements.len() as u64 + copies / COPIES_PER_MAPPING
 }
@@ -63,11 +63,11 @@ fn cost(timeline: &Timeline) -> u64 {
 fn order_by_address(early: &mut [Placement]) {
     let Some(time) = early.last().map(|last| last.time) else { return };
     let mut numbered: Vec<(usize, Placement)> = early.iter().copied().enumerate().collect();
-    numbered.sort_unstable_by_key(|(_, placement)| (placement.life, placement.range().start));
+    numbered.sort_unstable_by_key(|(_, placement)| (placement.image, placement.range().start));
     let mut reached = 0;
     let overlap = |(_, one): &(usize, Placement), (_, next): &(usize, Placement)| {
         reached = reached.max(one.range().end);
-        let overlaps = one.life == next.life && next.range().start < reached;
+        let overlaps = one.image == next.image && next.range().start < reached;
         if !overlaps {
             reached = 0;
         }

@@ -28,9 +28,9 @@ pub use self::visits::Visit;
 use self::visits::Visits;
 use crate::api::Result;
 use crate::format::perf_data::Sample;
-use crate::model::{FunctionId, LifeId, MappedFileId, Moment, SourceId};
+use crate::model::{FunctionId, ImageId, JitFileId, MappedFileId, Moment};
 use crate::read::recording::{Recording, SampleContext};
-use crate::resolve::timeline::{Attribution, Doubt, Placement, Resolution, Timeline};
+use crate::resolve::timeline::{Ambiguity, Attribution, Placement, Resolution, Timeline};
 use crate::util::Progress;
 
 /// Samples, by their sampled address.
@@ -39,8 +39,8 @@ pub struct SampleCounts {
     pub named: u64,
     /// Those that `named` counts.
     pub by_function: FxHashMap<FunctionId, u64>,
-    pub in_doubt: FxHashMap<(SourceId, Doubt), u64>,
-    pub unreported: FxHashMap<LifeId, u64>,
+    pub in_doubt: FxHashMap<(JitFileId, Ambiguity), u64>,
+    pub unreported: FxHashMap<ImageId, u64>,
     /// By the file that an earlier injection mapped.
     pub injected: FxHashMap<MappedFileId, u64>,
 }
@@ -65,26 +65,26 @@ impl Usage {
     }
 
     pub fn new(recording: &Recording, timeline: &Timeline, progress: &Progress) -> Result<Self> {
-        let sources = timeline.sources;
+        let jit_code = timeline.jit_code;
         let pass = Pass {
             timeline,
             have_times: recording.events.have_times,
             have_stacks: recording.events.have_stack_copies(),
-            regions: Regions::new(&sources.functions.raw, &recording.processes),
+            regions: Regions::new(&jit_code.functions.raw, &recording.processes),
             sweeps: Sweeps::new(recording, timeline),
-            seen: sources.functions.iter().map(|_| AtomicBool::new(false)).collect(),
+            seen: jit_code.functions.iter().map(|_| AtomicBool::new(false)).collect(),
         };
-        let lives = &recording.processes.lives;
-        let has_jit = lives.iter().any(|life| life.memory.has_jit_memory || life.is_injected);
+        let images = &recording.processes.images;
+        let has_jit = images.iter().any(|image| image.memory.has_jit_memory || image.is_injected);
         let mut all = Batch::default();
-        if has_jit || !sources.functions.is_empty() {
+        if has_jit || !jit_code.functions.is_empty() {
             let done = AtomicU64::new(0);
             let spans = recording.spans.len() as u64;
             let span_done =
                 || progress.tell("reading samples", done.fetch_add(1, Relaxed) + 1, spans);
             let new = || Worker {
                 batch: Batch::default(),
-                cache: Cache::new(recording.samples, sources.functions.len()),
+                cache: Cache::new(recording.samples, jit_code.functions.len()),
                 callers: Callers::default(),
             };
             let visit = |worker: &mut _, sample: &Sample, seen| pass.visit(worker, sample, seen);
@@ -102,7 +102,7 @@ impl Usage {
         patches.extend(pass.sweeps.blanks(timeline.processes, &placements, &patches));
         patches.extend(timeline.processes.moved_text.iter().map(Patch::restoring));
         patches.par_sort_unstable_by_key(|patch| {
-            (patch.before.sequence, patch.before.time, patch.life, patch.range.start)
+            (patch.before.sequence, patch.before.time, patch.image, patch.range.start)
         });
         let visits = all.visits.into_sorted();
         Ok(Self { placements, patches, counts: all.counts, visits, is_restored, seen })
@@ -143,15 +143,15 @@ impl Pass<'_> {
         if let Some(ip) = seen.user_ip {
             let bits = if self.regions.may_hold(ip) { JIT_BLOCK_BITS } else { OTHER_BLOCK_BITS };
             let (attribution, _) = self.find(batch, cache, ip, bits, &seen);
-            self.count(&mut batch.counts, seen.life, attribution);
+            self.count(&mut batch.counts, seen.image, attribution);
         }
         if self.seen.is_empty() {
             return;
         }
         // A visit counts each sample, so no frame can be skipped then.
         let chain = sample.raw_chain();
-        let chain = if self.have_stacks { chain } else { callers.advance(seen.life, now, chain) };
-        sample.addresses_in(chain).for_each(|at| cache.prefetch(seen.life, at >> JIT_BLOCK_BITS));
+        let chain = if self.have_stacks { chain } else { callers.advance(seen.image, now, chain) };
+        sample.addresses_in(chain).for_each(|at| cache.prefetch(seen.image, at >> JIT_BLOCK_BITS));
         for address in sample.addresses_in(chain).filter(|&at| self.regions.may_hold(at)) {
             callers.settle(self.find(batch, cache, address, JIT_BLOCK_BITS, &seen).1);
         }
@@ -178,14 +178,14 @@ impl Pass<'_> {
     ) -> (Attribution, Period) {
         let block = address >> block_bits;
         let (attribution, period) =
-            match cache.find(seen.life, block, address, self.tick(seen.moment)) {
+            match cache.find(seen.image, block, address, self.tick(seen.moment)) {
                 Some(known) => (known.finding, known.period),
                 None => self.remember(batch, cache, block, address, seen),
             };
         if self.have_stacks
             && let Some(function) = attribution.function()
         {
-            batch.visits.note(function, seen.life, seen.moment);
+            batch.visits.note(function, seen.image, seen.moment);
         }
         (attribution, period)
     }
@@ -204,14 +204,14 @@ impl Pass<'_> {
         // An earlier sample, later in the file, must still move the patch forward.
         let after = self.tick(if needs_patch { seen.moment } else { during.start });
         let period = Period { after, before: self.tick(during.end) };
-        cache.insert(block, Cached { life: seen.life, cell, period, finding: attribution });
+        cache.insert(block, Cached { image: seen.image, cell, period, finding: attribution });
         (attribution, period)
     }
 
     fn settle(&self, batch: &mut Batch, address: u64, seen: SampleContext) -> Resolution {
-        let SampleContext { life, tid, moment, .. } = seen;
-        let mut found = self.timeline.resolve(life, address, moment);
-        self.sweeps.apply(self.timeline.processes, life, moment, &mut found);
+        let SampleContext { image, tid, moment, .. } = seen;
+        let mut found = self.timeline.resolve(image, address, moment);
+        self.sweeps.apply(self.timeline.processes, image, moment, &mut found);
         let function = found.attribution.function();
         if let Some(id) = function
             && !self.seen[id].load(Relaxed)
@@ -221,25 +221,25 @@ impl Pass<'_> {
         if found.needs_patch {
             let filling = function
                 .map_or(Filling::Blank, |function| Filling::Code { function, shift: found.shift });
-            let patch = Patch { before: moment, life, tid, range: found.cell.clone(), filling };
+            let patch = Patch { before: moment, image, tid, range: found.cell.clone(), filling };
             batch.patches.add(found.during.start, patch);
         }
         found
     }
 
-    fn count(&self, counts: &mut SampleCounts, life: LifeId, attribution: Attribution) {
-        let sources = self.timeline.sources;
-        let mut doubt = |id: FunctionId, doubt| {
-            *counts.in_doubt.entry((sources.source_id(id), doubt)).or_default() += 1
+    fn count(&self, counts: &mut SampleCounts, image: ImageId, attribution: Attribution) {
+        let jit_code = self.timeline.jit_code;
+        let mut ambiguity = |id: FunctionId, ambiguity| {
+            *counts.in_doubt.entry((jit_code.jit_file_id(id), ambiguity)).or_default() += 1
         };
         match attribution {
-            Attribution::Named(id, doubts) => {
-                doubts.into_iter().for_each(|kind| doubt(id, kind));
+            Attribution::Named(id, ambiguities) => {
+                ambiguities.into_iter().for_each(|kind| ambiguity(id, kind));
                 counts.named += 1;
                 *counts.by_function.entry(id).or_default() += 1;
             }
-            Attribution::Ambiguous(id, kind) => doubt(id, kind),
-            Attribution::Unreported => *counts.unreported.entry(life).or_default() += 1,
+            Attribution::Ambiguous(id, kind) => ambiguity(id, kind),
+            Attribution::Unreported => *counts.unreported.entry(image).or_default() += 1,
             Attribution::Injected(file) => *counts.injected.entry(file).or_default() += 1,
             Attribution::NotJit => {}
         }
@@ -249,10 +249,11 @@ impl Pass<'_> {
     /// Returns whether that stayed within bounds.
     fn restore_everything(&self, batch: &mut Batch) -> bool {
         let mut budget = 1_000_000 + 4 * self.seen.len();
-        for (id, life) in self.timeline.processes.lives.iter_enumerated() {
-            for mapping in life.memory.mappings().iter().filter(|mapping| mapping.is_jit_memory()) {
+        for (id, image) in self.timeline.processes.images.iter_enumerated() {
+            for mapping in image.memory.mappings().iter().filter(|mapping| mapping.is_jit_memory())
+            {
                 let moment = Moment { sequence: mapping.moment.sequence + 1, ..mapping.moment };
-                let context = SampleContext { life: id, tid: life.pid, moment, user_ip: None };
+                let context = SampleContext { image: id, tid: image.pid, moment, user_ip: None };
                 let mut address = mapping.range.start;
                 while address < mapping.range.end {
                     let Some(left) = budget.checked_sub(1) else { return false };

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::model::{FunctionId, LifeId, MappedFileId, Moment, Pid};
+use crate::model::{FunctionId, ImageId, MappedFileId, Moment, Pid};
 use crate::read::recording::MovedText;
 
 pub struct Patch {
     /// The first record that needs it.
     pub before: Moment,
-    pub life: LifeId,
+    pub image: ImageId,
     /// A thread that is alive then.
     pub tid: Pid,
     pub range: Range<u64>,
@@ -19,11 +19,11 @@ pub struct Patch {
 
 impl Patch {
     pub(super) fn restoring(text: &MovedText) -> Self {
-        let MovedText { life, pid, moment, file, offset, .. } = *text;
+        let MovedText { image, pid, moment, file, offset, .. } = *text;
         let before = Moment { sequence: moment.sequence + 1, ..moment };
         Self {
             before,
-            life,
+            image,
             tid: pid,
             range: text.range.clone(),
             filling: Filling::Text { file, offset },
@@ -31,7 +31,7 @@ impl Patch {
     }
 }
 
-/// Keeps the earliest patch for each life, cell, and last record that changed the cell. There can
+/// Keeps the earliest patch for each image, cell, and last record that changed the cell. There can
 /// be millions, so repeats are sorted out now and then, which is faster than a hash table.
 #[derive(Default)]
 pub(super) struct Patches {
@@ -65,8 +65,8 @@ impl Patches {
     }
 }
 
-fn key((changed, patch): &(Moment, Patch)) -> (LifeId, u64, Moment) {
-    (patch.life, patch.range.start, *changed)
+fn key((changed, patch): &(Moment, Patch)) -> (ImageId, u64, Moment) {
+    (patch.image, patch.range.start, *changed)
 }
 
 #[derive(Clone, Copy)]

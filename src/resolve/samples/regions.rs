@@ -27,7 +27,7 @@ impl Regions {
             }
         }
         // Shared memory can show a function at another address than its own.
-        let mappings = processes.lives.iter().flat_map(|life| life.memory.mappings());
+        let mappings = processes.images.iter().flat_map(|image| image.memory.mappings());
         let shared = mappings.filter(|mapping| mapping.is_executable && mapping.shared.is_some());
         let areas: FxHashSet<_> = shared.map(|mapping| numbers(mapping.range.clone())).collect();
         let mut all = areas.into_iter().flatten();

@@ -8,7 +8,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{Filling, Patch};
-use crate::model::{LifeId, Moment};
+use crate::model::{ImageId, Moment};
 use crate::read::recording::{Mapping, Processes, Recording};
 use crate::resolve::timeline::{Placement, Resolution, Timeline};
 use crate::util::{EVERYWHERE, intersection};
@@ -17,29 +17,29 @@ const FEW_FORKS: usize = 16;
 /// So many copies take perf about 20 MB.
 const AFFORDABLE_COPIES: usize = 100_000;
 
-/// The forks of each life that is swept, in order.
-pub struct Sweeps(FxHashMap<LifeId, Vec<Moment>>);
+/// The forks of each image that is swept, in order.
+pub struct Sweeps(FxHashMap<ImageId, Vec<Moment>>);
 
 impl Sweeps {
     pub fn new(recording: &Recording, timeline: &Timeline) -> Self {
-        let mut forks: FxHashMap<LifeId, Vec<Moment>> = FxHashMap::default();
+        let mut forks: FxHashMap<ImageId, Vec<Moment>> = FxHashMap::default();
         // Unwinders need whole functions mapped, and aux trace has no samples to bring any back.
         if recording.events.have_stack_copies() || recording.has_aux_trace {
             return Self(forks);
         }
-        let lives = &recording.processes.lives;
-        for (parent, born) in lives.iter().filter_map(|life| life.parent.zip(life.born)) {
-            if lives[parent].exited.is_none_or(|exited| born.time < exited) {
+        let images = &recording.processes.images;
+        for (parent, born) in images.iter().filter_map(|image| image.parent.zip(image.born)) {
+            if images[parent].exited.is_none_or(|exited| born.time < exited) {
                 forks.entry(parent).or_default().push(born);
             }
         }
-        let mut functions: FxHashMap<LifeId, usize> = FxHashMap::default();
-        for source in &timeline.sources.sources {
-            *functions.entry(lives[source.life].family).or_default() +=
-                source.function_ids().count();
+        let mut functions: FxHashMap<ImageId, usize> = FxHashMap::default();
+        for matched in &timeline.jit_code.matched_files {
+            *functions.entry(images[matched.image].fork_tree).or_default() +=
+                matched.function_ids().count();
         }
-        forks.retain(|&life, forks| {
-            let functions = functions.get(&lives[life].family).unwrap_or(&0);
+        forks.retain(|&image, forks| {
+            let functions = functions.get(&images[image].fork_tree).unwrap_or(&0);
             forks.len() > FEW_FORKS && forks.len().saturating_mul(*functions) > AFFORDABLE_COPIES
         });
         Self(forks)
@@ -50,17 +50,17 @@ impl Sweeps {
     pub fn apply(
         &self,
         processes: &Processes,
-        life: LifeId,
+        image: ImageId,
         moment: Moment,
         found: &mut Resolution,
     ) {
         if self.0.is_empty() || found.attribution.function().is_none() {
             return;
         }
-        for (id, at) in processes.lineage(life, moment) {
+        for (id, at) in processes.lineage(image, moment) {
             let Some(sweeps) = self.0.get(&id) else { continue };
             let (past, future) = sweeps.split_at(sweeps.partition_point(|&sweep| sweep <= at));
-            if let Some(&next) = future.first().filter(|_| id == life) {
+            if let Some(&next) = future.first().filter(|_| id == image) {
                 found.during.end = found.during.end.min(next);
             }
             if let Some(&last) = past.last().filter(|&&last| last > found.during.start) {
@@ -79,29 +79,29 @@ impl Sweeps {
     ) -> Vec<Patch> {
         let placed = placements
             .iter()
-            .map(|placement| (placement.life, placement.moment(), placement.range()));
+            .map(|placement| (placement.image, placement.moment(), placement.range()));
         let of_code = patches.iter().filter(|patch| patch.filling.function().is_some());
-        let patched = of_code.map(|patch| (patch.life, patch.before, patch.range.clone()));
-        let mut blanks: FxHashMap<(LifeId, Moment, u64), Range<u64>> = FxHashMap::default();
-        for (life, moment, range) in placed.chain(patched) {
-            let Some(sweeps) = self.0.get(&life) else { continue };
+        let patched = of_code.map(|patch| (patch.image, patch.before, patch.range.clone()));
+        let mut blanks: FxHashMap<(ImageId, Moment, u64), Range<u64>> = FxHashMap::default();
+        for (image, moment, range) in placed.chain(patched) {
+            let Some(sweeps) = self.0.get(&image) else { continue };
             let Some(&sweep) = sweeps.get(sweeps.partition_point(|&sweep| sweep <= moment)) else {
                 continue;
             };
             let mut area = EVERYWHERE;
             if processes
-                .mapping_around(life, range.start, sweep, &mut area)
+                .mapping_around(image, range.start, sweep, &mut area)
                 .is_some_and(Mapping::is_jit_memory)
             {
                 let range = intersection(&range, &area);
-                let blank = blanks.entry((life, sweep, area.start)).or_insert(range.clone());
+                let blank = blanks.entry((image, sweep, area.start)).or_insert(range.clone());
                 *blank = blank.start.min(range.start)..blank.end.max(range.end);
             }
         }
-        let patch = |((life, before, _), range): ((LifeId, _, _), _)| Patch {
+        let patch = |((image, before, _), range): ((ImageId, _, _), _)| Patch {
             before,
-            life,
-            tid: processes.lives[life].pid,
+            image,
+            tid: processes.images[image].pid,
             range,
             filling: Filling::Blank,
         };

@@ -34,7 +34,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(recording: &Recording, timeline: &Timeline, symbols: &Symbols) -> Result<Self> {
-        let functions = &timeline.sources.functions;
+        let functions = &timeline.jit_code.functions;
         let mut all = Self::default();
         if functions.is_empty() {
             return Ok(all);
@@ -119,11 +119,11 @@ impl Pass<'_> {
 
     fn count_chain(&self, worker: &mut Worker, sample: &Sample, seen: &SampleContext) {
         let chain = sample.raw_chain();
-        let inner = worker.callers.advance(seen.life, self.tick(seen.moment), chain);
+        let inner = worker.callers.advance(seen.image, self.tick(seen.moment), chain);
         let shared = chain.len() - inner.len();
         worker.frames.truncate(worker.frames.partition_point(|&(depth, _)| depth < shared));
         for address in sample.addresses_in(inner) {
-            worker.cache.prefetch(seen.life, address >> JIT_BLOCK_BITS);
+            worker.cache.prefetch(seen.image, address >> JIT_BLOCK_BITS);
         }
         for (word, depth) in inner.chunks(1).rev().zip(shared..) {
             let Some(address) = sample.addresses_in(word).next() else { continue };
@@ -148,17 +148,17 @@ impl Pass<'_> {
         &self,
         worker: &mut Worker,
         address: u64,
-        &SampleContext { life, moment, .. }: &SampleContext,
+        &SampleContext { image, moment, .. }: &SampleContext,
     ) -> (Option<Hit>, Period) {
         if !self.regions.may_hold(address) {
             return (None, Period::ALWAYS);
         }
         let block = address >> JIT_BLOCK_BITS;
-        if let Some(known) = worker.cache.find(life, block, address, self.tick(moment)) {
+        if let Some(known) = worker.cache.find(image, block, address, self.tick(moment)) {
             return (known.finding, known.period);
         }
         let Resolution { attribution, shift, cell, during, .. } =
-            self.timeline.resolve(life, address, moment);
+            self.timeline.resolve(image, address, moment);
         let finding = attribution.function().map(|function| {
             let first = self.symbols.first_of_symbol(function);
             let row = *worker.row_numbers.entry(first).or_insert_with(|| {
@@ -168,7 +168,7 @@ impl Pass<'_> {
             Hit { function, row: row as u32, shift }
         });
         let period = Period { after: self.tick(during.start), before: self.tick(during.end) };
-        worker.cache.insert(block, Cached { life, cell, period, finding });
+        worker.cache.insert(block, Cached { image, cell, period, finding });
         (finding, period)
     }
 }

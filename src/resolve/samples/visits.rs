@@ -2,13 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{FunctionId, LifeId, Moment};
+use crate::model::{FunctionId, ImageId, Moment};
 
 /// The samples of one process whose stacks can show one function.
 #[derive(Clone, Copy)]
 pub struct Visit {
     pub function: FunctionId,
-    pub life: LifeId,
+    pub image: ImageId,
     pub first: Moment,
     pub last: Moment,
     pub samples: u64,
@@ -28,11 +28,11 @@ impl Visit {
 
 /// Each visit so far, with the last sample that was counted in it.
 #[derive(Default)]
-pub(super) struct Visits(FxHashMap<(FunctionId, LifeId), (Visit, Moment)>);
+pub(super) struct Visits(FxHashMap<(FunctionId, ImageId), (Visit, Moment)>);
 
 impl Visits {
-    pub fn note(&mut self, function: FunctionId, life: LifeId, moment: Moment) {
-        self.add(Visit { function, life, first: moment, last: moment, samples: 1 }, moment);
+    pub fn note(&mut self, function: FunctionId, image: ImageId, moment: Moment) {
+        self.add(Visit { function, image, first: moment, last: moment, samples: 1 }, moment);
     }
 
     pub fn absorb(&mut self, other: Self) {
@@ -40,17 +40,17 @@ impl Visits {
     }
 
     fn add(&mut self, more: Visit, sample: Moment) {
-        let (visit, counted) = self.0.entry((more.function, more.life)).or_insert((more, sample));
+        let (visit, counted) = self.0.entry((more.function, more.image)).or_insert((more, sample));
         if *counted != sample {
             *visit = visit.with(&more);
             *counted = sample;
         }
     }
 
-    /// By function, and then by life.
+    /// By function, and then by image.
     pub fn into_sorted(self) -> Vec<Visit> {
         let mut visits: Vec<_> = self.0.into_values().map(|(visit, _)| visit).collect();
-        visits.sort_unstable_by_key(|visit| (visit.function, visit.life));
+        visits.sort_unstable_by_key(|visit| (visit.function, visit.image));
         visits
     }
 }

@@ -27,7 +27,7 @@ pub struct LineCoverage<'run> {
 
 impl<'run> LineCoverage<'run> {
     pub fn new(symbols: &'run Symbols) -> Self {
-        let changes = symbols.sources.functions.iter().map(|_| OnceLock::new()).collect();
+        let changes = symbols.jit_code.functions.iter().map(|_| OnceLock::new()).collect();
         Self { symbols, changes }
     }
 
@@ -37,7 +37,7 @@ impl<'run> LineCoverage<'run> {
             return best;
         }
         let changes = self.changes[id].get_or_init(|| self.find_changes(id));
-        let offset = (address - self.symbols.sources.functions[id].start) as u32;
+        let offset = (address - self.symbols.jit_code.functions[id].start) as u32;
         let so_far = &changes[..changes.partition_point(|&(start, _)| start <= offset)];
         so_far.last().map_or(Coverage::None, |&(_, coverage)| coverage)
     }
@@ -48,7 +48,7 @@ impl<'run> LineCoverage<'run> {
             Some(_) if span.is_first_line => Coverage::FirstLine,
             Some(_) => Coverage::Line,
         };
-        let function = &self.symbols.sources.functions[id];
+        let function = &self.symbols.jit_code.functions[id];
         let spans = self.symbols.of_file(id).positions(function).spans;
         let runs = spans.chunk_by(|one, next| of_span(one) == of_span(next));
         runs.map(|run| (run[0].row.offset, of_span(&run[0]))).collect()

@@ -12,14 +12,14 @@ use crate::util::printable;
 impl Symbols<'_> {
     /// Unsampled functions count too, so that a name does not depend on what was sampled.
     pub(super) fn find_stable_names(&self) -> StableNames {
-        let functions = &self.sources.functions;
-        let is_used = |&id: &FunctionId| functions[id].is_load() && self.sources.is_used[id];
+        let functions = &self.jit_code.functions;
+        let is_used = |&id: &FunctionId| functions[id].is_load() && self.jit_code.is_used[id];
         let loads: Vec<_> = functions.indices().filter(is_used).collect();
         let compilation = |(at, &id): (usize, &FunctionId)| {
             self.prefetch_after(&loads, at);
             Compilation {
                 function: id,
-                process: (self.sources.source_id(id), functions[id].pid),
+                process: (self.jit_code.jit_file_id(id), functions[id].pid),
                 identity: self.identity(id),
             }
         };
@@ -36,13 +36,13 @@ impl Symbols<'_> {
     }
 
     fn identity(&self, id: FunctionId) -> Identity {
-        let function = &self.sources.functions[id];
+        let function = &self.jit_code.functions[id];
         let symbols = self.of_file(id);
         if let Some(source) = self.source_function(id) {
             return source.identity();
         }
         let mut identity =
-            self.sources.source_of(id).runtime.identify(&printable(&symbols.name(function)));
+            self.jit_code.matched_file_of(id).runtime.identify(&printable(&symbols.name(function)));
         if identity.instance == Instance::AtFirstRow {
             let lines = symbols.lines(function, None);
             if let Some((file, line)) = lines.rows.first().and_then(|row| row.file.zip(row.line)) {

@@ -26,15 +26,15 @@ pub use stable_names::{NameId, StableNames};
 use self::positions::{Positions, SourceFunction};
 use self::source_maps::SourceMaps;
 use crate::api::{Options, Warning};
-use crate::model::{FunctionId, Lines, SourceId};
+use crate::model::{FunctionId, JitFileId, Lines};
 use crate::os::prefetch;
+use crate::read::discovery::JitCode;
 use crate::read::jit_file::{JitFile, PREFETCH_DISTANCE};
-use crate::read::sources::Sources;
 use crate::runtime::v8::CodeName;
 
 pub struct Symbols<'run> {
-    pub sources: &'run Sources,
-    pub by_source: IndexVec<SourceId, FileSymbols<'run>>,
+    pub jit_code: &'run JitCode,
+    pub by_jit_file: IndexVec<JitFileId, FileSymbols<'run>>,
     source_maps: Option<SourceMaps<'run>>,
     stable_names: Option<StableNames>,
 }
@@ -42,20 +42,20 @@ pub struct Symbols<'run> {
 impl<'run> Symbols<'run> {
     /// `owner` is the recording's, whose files are trusted.
     pub fn new(
-        sources: &'run Sources,
-        files: &'run IndexVec<SourceId, JitFile>,
+        jit_code: &'run JitCode,
+        files: &'run IndexVec<JitFileId, JitFile>,
         options: &Options,
         owner: u32,
     ) -> Self {
-        let both = sources.sources.raw.par_iter().zip(&files.raw);
-        let surveyed = both.map(|(source, file)| {
-            FileSymbols::survey(file, sources.functions_of(source), source.runtime)
+        let both = jit_code.matched_files.raw.par_iter().zip(&files.raw);
+        let surveyed = both.map(|(matched, file)| {
+            FileSymbols::survey(file, jit_code.functions_of(matched), matched.runtime)
         });
-        let by_source = IndexVec::from_vec(surveyed.collect());
-        let functions = sources.sources.iter().map(|source| sources.functions_of(source));
+        let by_jit_file = IndexVec::from_vec(surveyed.collect());
+        let functions = jit_code.matched_files.iter().map(|matched| jit_code.functions_of(matched));
         let source_maps = (options.source_maps)
-            .then(|| SourceMaps::find(by_source.iter().zip(functions), options, owner));
-        let symbols = Self { sources, by_source, source_maps, stable_names: None };
+            .then(|| SourceMaps::find(by_jit_file.iter().zip(functions), options, owner));
+        let symbols = Self { jit_code, by_jit_file, source_maps, stable_names: None };
         Self { stable_names: options.by_function.then(|| symbols.find_stable_names()), ..symbols }
     }
 
@@ -77,15 +77,15 @@ impl<'run> Symbols<'run> {
     #[inline]
     pub fn prefetch_after(&self, ids: &[FunctionId], index: usize) {
         if let Some(&later) = ids.get(index + PREFETCH_DISTANCE) {
-            self.file(later).prefetch(&self.sources.functions[later]);
+            self.file(later).prefetch(&self.jit_code.functions[later]);
         }
         if let Some(&still_later) = ids.get(index + 2 * PREFETCH_DISTANCE) {
-            prefetch(&self.sources.functions.raw, still_later.index(), 2);
+            prefetch(&self.jit_code.functions.raw, still_later.index(), 2);
         }
     }
 
     fn of_file(&self, id: FunctionId) -> &FileSymbols<'run> {
-        &self.by_source[self.sources.source_id(id)]
+        &self.by_jit_file[self.jit_code.jit_file_id(id)]
     }
 
     /// Never empty, and free of control characters.
@@ -93,14 +93,14 @@ impl<'run> Symbols<'run> {
         match self.stable_names().and_then(|names| names.of(self.load_of(id))) {
             Some(function) => Cow::Borrowed(function.name.as_bytes()),
             None => (self.original_name(id).map(Cow::Owned))
-                .unwrap_or_else(|| self.of_file(id).name(&self.sources.functions[id])),
+                .unwrap_or_else(|| self.of_file(id).name(&self.jit_code.functions[id])),
         }
     }
 
     /// Its name with the function and position that a source map gives.
     fn original_name(&self, id: FunctionId) -> Option<Vec<u8>> {
         let maps = self.source_maps.as_ref()?;
-        let function = &self.sources.functions[id];
+        let function = &self.jit_code.functions[id];
         let original = maps.function(&self.of_file(id).source_function(function)?)?;
         let prefix = CodeName::parse(self.file(id).raw_name(function))?.prefix;
         Some(escape::name(&original.label(prefix), |_| ()).into_owned())
@@ -108,7 +108,7 @@ impl<'run> Symbols<'run> {
 
     /// What it was compiled from, after any source map, if its name tells that in full.
     fn source_function(&self, id: FunctionId) -> Option<SourceFunction<'_>> {
-        let generated = self.of_file(id).source_function(&self.sources.functions[id])?;
+        let generated = self.of_file(id).source_function(&self.jit_code.functions[id])?;
         self.source_maps.as_ref().and_then(|maps| maps.function(&generated)).or(Some(generated))
     }
 
@@ -117,7 +117,7 @@ impl<'run> Symbols<'run> {
     }
 
     fn load_of(&self, id: FunctionId) -> FunctionId {
-        id - self.sources.functions[id].distance_to_load()
+        id - self.jit_code.functions[id].distance_to_load()
     }
 
     /// The first load of all those that share a symbol with this function.
@@ -134,9 +134,9 @@ impl<'run> Symbols<'run> {
     }
 
     fn coverage(&self, id: FunctionId) -> Coverage {
-        let source = self.sources.source_id(id);
-        let first = self.sources.sources[source].functions.start;
-        self.by_source[source].coverage[(id - first).index()]
+        let file = self.jit_code.jit_file_id(id);
+        let first = self.jit_code.matched_files[file].functions.start;
+        self.by_jit_file[file].coverage[(id - first).index()]
     }
 
     /// Where its code is from, after any source map.
@@ -144,7 +144,7 @@ impl<'run> Symbols<'run> {
         if !self.has_lines(id) {
             return Positions::default();
         }
-        let function = &self.sources.functions[id];
+        let function = &self.jit_code.functions[id];
         let positions = self.of_file(id).positions(function);
         match &self.source_maps {
             Some(maps) => maps.translate(positions).tidy(function.size),

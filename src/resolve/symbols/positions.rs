@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::num::NonZeroU32;
 
 use super::{StableNames, escape, file_names};
-use crate::model::{Inlined, Lines, Row};
+use crate::model::{CallSite, Inlined, Lines, Row};
 
 /// A function of the source, which may have many compilations and be inlined in others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -111,6 +111,8 @@ impl<'run> Positions<'run> {
             name: escape::name(&name_of(function), |_| ()).into_owned(),
             file: Some(*file),
             line: NonZeroU32::new(function.line),
+            parent: None,
+            call: CallSite::default(),
         };
         Lines {
             files: self.files.iter().map(escaped_path).collect(),

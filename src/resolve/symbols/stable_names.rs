@@ -1,7 +1,7 @@
 //! Gives each source function one name, which no other has and which is the same in the next run.
 //!
 //! A name is the function's own, and the last part of its file's path. Only those that would be
-//! equal get more: first folders or namespaces, and then `#2`, `#3` and so on in source order.
+//! equal get more: first folders or namespaces, and then `#2`, `#3` and so on in JIT file order.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use index_vec::{IndexVec, define_index_type};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{FunctionId, Pid, SourceId};
+use crate::model::{FunctionId, JitFileId, Pid};
 use crate::runtime::{Identity, Instance, Scope};
 use crate::util::{crowds, group_by};
 
@@ -22,7 +22,7 @@ const PACKAGE_FOLDERS: [&str; 4] =
 /// One load, with the process that made it.
 pub struct Compilation {
     pub function: FunctionId,
-    pub process: (SourceId, Option<Pid>),
+    pub process: (JitFileId, Option<Pid>),
     pub identity: Identity,
 }
 
@@ -86,16 +86,16 @@ fn rank_within_processes(compilations: &mut [Compilation]) {
         _ => None,
     };
     let unranked = (0..compilations.len()).filter(|&at| order(at).is_some());
-    let family = |&at: &usize| {
+    let fork_tree = |&at: &usize| {
         let Compilation { process, identity, .. } = &compilations[at];
         (process, &identity.name, &identity.scope)
     };
     let mut ranks = Vec::new();
-    for mut family in group_by(unranked, family) {
-        family.sort_by_key(|&at| order(at));
-        let functions: Vec<_> = family.chunk_by(|a, b| order(*a) == order(*b)).collect();
+    for mut fork_tree in group_by(unranked, fork_tree) {
+        fork_tree.sort_by_key(|&at| order(at));
+        let functions: Vec<_> = fork_tree.chunk_by(|a, b| order(*a) == order(*b)).collect();
         for (rank, loads) in functions.iter().enumerate() {
-            // The largest family sorts first, and so gets the lowest numbers.
+            // The largest fork tree sorts first, and so gets the lowest numbers.
             let counter = u64::MAX - functions.len() as u64;
             ranks.extend(
                 loads.iter().map(|&at| (at, Instance::Made { counter, address: rank as u64 })),

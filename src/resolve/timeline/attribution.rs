@@ -6,7 +6,7 @@ use crate::model::{FunctionId, MappedFileId, Moment};
 
 /// Why the holder of an address that several functions held is not certain.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Doubt {
+pub enum Ambiguity {
     /// The time is estimated. The name is given.
     EstimatedClock,
     /// Map entries overlap. The later one's name is given.
@@ -23,10 +23,10 @@ pub enum Doubt {
 
 #[derive(Clone, Copy, Default)]
 pub enum Attribution {
-    Named(FunctionId, Option<Doubt>),
+    Named(FunctionId, Option<Ambiguity>),
     /// It may be this function, or another.
-    Ambiguous(FunctionId, Doubt),
-    /// JIT memory that no source describes.
+    Ambiguous(FunctionId, Ambiguity),
+    /// JIT memory that no JIT file describes.
     Unreported,
     /// A file that an earlier injection mapped.
     Injected(MappedFileId),

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::placements::Content;
 use super::shared::{Entry, Spot};
-use super::{Attribution, Doubt, Layer, LifeIndex, Resolution, Timeline};
-use crate::model::{FunctionId, LifeId, Moment, PlacementId, Time, TimeUnit};
+use super::{Ambiguity, Attribution, ImageIndex, Layer, Resolution, Timeline};
+use crate::model::{FunctionId, ImageId, Moment, PlacementId, Time, TimeUnit};
 use crate::read::clock::Precision;
 use crate::read::recording::{Backing, Mapping, MemoryKind};
 use crate::util::{EVERYWHERE, Top, intersection, limits};
@@ -43,11 +43,11 @@ impl Finding {
 }
 
 impl Timeline<'_> {
-    pub fn resolve(&self, life: LifeId, address: u64, moment: Moment) -> Resolution {
+    pub fn resolve(&self, image: ImageId, address: u64, moment: Moment) -> Resolution {
         let mut cell = EVERYWHERE;
-        let near = self.surroundings(life, address, moment, &mut cell);
+        let near = self.surroundings(image, address, moment, &mut cell);
         let Finding { attribution, shift, needs_patch } =
-            self.decide(life, address, &near, &mut cell);
+            self.decide(image, address, &near, &mut cell);
         let moments =
             |holder: Option<PlacementId>, shared: Option<Entry>, mapping: Option<&Mapping>| {
                 let placed = holder
@@ -64,20 +64,20 @@ impl Timeline<'_> {
 
     fn surroundings(
         &self,
-        life: LifeId,
+        image: ImageId,
         address: u64,
         moment: Moment,
         cell: &mut Range<u64>,
     ) -> Surroundings<'_> {
         let mut near = Surroundings::default();
-        for (id, at) in self.processes.lineage(life, moment) {
-            let view = self.processes.lives[id].memory.view(address, at, cell);
+        for (id, at) in self.processes.lineage(image, moment) {
+            let view = self.processes.images[id].memory.view(address, at, cell);
             near.mapping = near.mapping.or(view.last);
             near.file = near.file.or(view.last_file);
             let held = self
                 .index(id)
                 .map(|index| index.timed.around(address, |id| self.placements[id].time <= at.time));
-            if id == life {
+            if id == image {
                 near.next_mapping = view.next;
                 near.next_file = view.next_file;
                 near.next_holder = held.as_ref().and_then(|held| held.after);
@@ -90,7 +90,7 @@ impl Timeline<'_> {
                 }
             }
         }
-        near.shared = self.shared.spot(life, address, moment, cell);
+        near.shared = self.shared.spot(image, address, moment, cell);
         if let Some(spot) = &near.shared {
             (near.shared_holder, near.next_shared_holder) = spot.around(moment.time, cell);
         }
@@ -99,13 +99,13 @@ impl Timeline<'_> {
 
     fn decide(
         &self,
-        life: LifeId,
+        image: ImageId,
         address: u64,
         near: &Surroundings,
         cell: &mut Range<u64>,
     ) -> Finding {
         let held =
-            self.shared_holder(life, near).or_else(|| self.own_holder(life, address, near, cell));
+            self.shared_holder(image, near).or_else(|| self.own_holder(image, address, near, cell));
         if let Some(finding) = held {
             return finding;
         }
@@ -118,56 +118,58 @@ impl Timeline<'_> {
             && near.shared.is_none()
             && near.file.is_none_or(Mapping::predates_recording);
         let inherited = may_inherit
-            .then(|| self.inherited.find(life, address, near.file.is_some(), cell))
+            .then(|| self.inherited.find(image, address, near.file.is_some(), cell))
             .flatten();
         let found = inherited
             .map(|attribution| (attribution, 0))
             .or_else(|| self.early(address, near, is_in_file))
-            .or_else(|| self.untimed(life, address, near, is_in_file, cell));
+            .or_else(|| self.untimed(image, address, near, is_in_file, cell));
         match found {
             Some((named @ Attribution::Named(..), shift)) => return Finding::patched(named, shift),
             Some((other, _)) => return Finding::shown(other),
             None => {}
         }
         if near.mapping.is_none()
-            && let Some(id) = self.inherited.of_unknown_parent(life, address, cell)
+            && let Some(id) = self.inherited.of_unknown_parent(image, address, cell)
         {
-            return Finding::shown(Attribution::Ambiguous(id, Doubt::Inheritance));
+            return Finding::shown(Attribution::Ambiguous(id, Ambiguity::Inheritance));
         }
         let is_jit_memory = near.mapping.is_some_and(Mapping::is_jit_memory);
-        let born = self.processes.lives[life].born;
+        let born = self.processes.images[image].born;
         let is_inherited = near.mapping.is_none_or(|mapping| Some(mapping.moment) < born);
         Finding {
             attribution: if is_jit_memory { Attribution::Unreported } else { Attribution::NotJit },
             shift: 0,
-            needs_patch: is_inherited && !is_in_file && self.was_anothers_code(life, address, cell),
+            needs_patch: is_inherited
+                && !is_in_file
+                && self.was_anothers_code(image, address, cell),
         }
     }
 
     /// What another process last put into shared memory. No placement tells perf of that.
-    fn shared_holder(&self, life: LifeId, near: &Surroundings) -> Option<Finding> {
+    fn shared_holder(&self, image: ImageId, near: &Surroundings) -> Option<Finding> {
         let entry = near.shared_holder?;
         let holder = near.holder.map(|id| self.placements[id]);
         let is_placed = holder
             .is_some_and(|holder| holder.time == entry.time && holder.content == entry.content);
         // A process's own reports are believed over what its mappings imply.
-        let is_own = entry.writer == Some(life)
+        let is_own = entry.writer == Some(image)
             && (entry.shift != 0 || holder.is_some_and(|holder| holder.time > entry.time));
         if is_own || is_placed && entry.shift == 0 {
             return None;
         }
         let attribution = match entry.content {
             Content::Function(function) => self.named_in_shared(function, near),
-            Content::InDoubt(function) => self.in_doubt(function),
+            Content::Ambiguous(function) => self.in_doubt(function),
             Content::Unloaded => Attribution::Unreported,
         };
         Some(Finding::patched(attribution, entry.shift))
     }
 
-    /// What the life last put there, or its ancestors before the fork.
+    /// What the image last put there, or its ancestors before the fork.
     fn own_holder(
         &self,
-        life: LifeId,
+        image: ImageId,
         address: u64,
         near: &Surroundings,
         cell: &mut Range<u64>,
@@ -176,44 +178,48 @@ impl Timeline<'_> {
         let placement = &self.placements[id];
         let is_after = |mapping: &Mapping| mapping.moment > placement.moment();
         let is_overbuilt =
-            placement.content.candidate().is_some_and(|id| self.sources.overbuilt.contains(&id));
+            placement.content.candidate().is_some_and(|id| self.jit_code.overbuilt.contains(&id));
         // A file that is mapped over code ends it. An anonymous mapping is the kernel telling of
         // the same memory again, which only makes perf forget.
         if near.file.is_some_and(|file| is_after(file) || is_overbuilt) {
             return None;
         }
-        if placement.life != life
+        if placement.image != image
             && near.shared.is_none()
-            && let Some(rival) = self.inherited.rival(life, address, cell)
+            && let Some(rival) = self.inherited.rival(image, address, cell)
         {
-            return Some(Finding::patched(Attribution::Ambiguous(rival, Doubt::Inheritance), 0));
+            return Some(Finding::patched(
+                Attribution::Ambiguous(rival, Ambiguity::Inheritance),
+                0,
+            ));
         }
         // Once the main thread has exited, a mapping reaches the others only under their own ids.
         let is_orphaned =
-            self.processes.lives[life].exited.is_some_and(|exited| exited < placement.time);
+            self.processes.images[image].exited.is_some_and(|exited| exited < placement.time);
         Some(match placement.content {
             Content::Function(function) => Finding {
                 attribution: self.named(function, id, address, near),
                 shift: 0,
                 needs_patch: is_overbuilt || is_orphaned || near.mapping.is_some_and(is_after),
             },
-            Content::InDoubt(function) => Finding::patched(self.in_doubt(function), 0),
+            Content::Ambiguous(function) => Finding::patched(self.in_doubt(function), 0),
             Content::Unloaded => Finding::shown(Attribution::Unreported),
         })
     }
 
     fn in_doubt(&self, function: FunctionId) -> Attribution {
-        let is_coarse = self.sources.source_of(function).history.unit == TimeUnit::Second;
+        let is_coarse = self.jit_code.matched_file_of(function).history.unit == TimeUnit::Second;
         Attribution::Ambiguous(
             function,
-            if is_coarse { Doubt::CoarseTime } else { Doubt::SeenLate },
+            if is_coarse { Ambiguity::CoarseTime } else { Ambiguity::SeenLate },
         )
     }
 
     fn named_in_shared(&self, function: FunctionId, near: &Surroundings) -> Attribution {
-        let is_guess = self.sources.source_of(function).clock.precision == Precision::Estimated
+        let is_guess = self.jit_code.matched_file_of(function).clock.precision
+            == Precision::Estimated
             && near.shared.as_ref().is_some_and(Spot::is_reused);
-        Attribution::Named(function, is_guess.then_some(Doubt::EstimatedClock))
+        Attribution::Named(function, is_guess.then_some(Ambiguity::EstimatedClock))
     }
 
     fn named(
@@ -226,8 +232,8 @@ impl Timeline<'_> {
         if near.shared.is_some() {
             return self.named_in_shared(function, near);
         }
-        let source = self.sources.source_of(function);
-        let is_reused = |index: &LifeIndex| {
+        let matched = self.jit_code.matched_file_of(function);
+        let is_reused = |index: &ImageIndex| {
             let others = [
                 index.timed.around(address, |id| id < placement).before,
                 index.timed.around(address, |id| id <= placement).after,
@@ -237,9 +243,9 @@ impl Timeline<'_> {
                 .flatten()
                 .any(|other| self.placements[other].content != Content::Unloaded)
         };
-        let is_guess = source.clock.precision == Precision::Estimated
-            && self.index(self.placements[placement].life).is_some_and(is_reused);
-        Attribution::Named(function, is_guess.then_some(Doubt::EstimatedClock))
+        let is_guess = matched.clock.precision == Precision::Estimated
+            && self.index(self.placements[placement].image).is_some_and(is_reused);
+        Attribution::Named(function, is_guess.then_some(Ambiguity::EstimatedClock))
     }
 
     /// Code can run before its runtime reports it. That is believed only of an address that nothing
@@ -257,15 +263,15 @@ impl Timeline<'_> {
             None => own.map(|(_, own)| (own.time, own.content, 0))?,
         };
         let Content::Function(function) = content else { return None };
-        let source = self.sources.source_of(function);
-        let number = (function - source.functions.start).index();
+        let matched = self.jit_code.matched_file_of(function);
+        let number = (function - matched.functions.start).index();
         let follows_damage =
-            source.history.functions_before_damage.is_some_and(|before| number >= before);
+            matched.history.functions_before_damage.is_some_and(|before| number >= before);
         let change = if is_in_file { near.next_mapping } else { near.next_file };
         let has_changed = change.is_some_and(|change| change.moment < Moment::start_of(time))
             || is_in_file && time > self.processes.last_time;
         // With an estimated clock, a sample that seems early is no sign of a lost record.
-        let is_doubtful = follows_damage && source.clock.is_exact();
+        let is_doubtful = follows_damage && matched.clock.is_exact();
         let named = match own {
             Some((id, _)) => self.named(function, id, address, near),
             None => self.named_in_shared(function, near),
@@ -276,7 +282,7 @@ impl Timeline<'_> {
     /// Dumps without times, then maps, which only fill in.
     fn untimed(
         &self,
-        life: LifeId,
+        image: ImageId,
         address: u64,
         near: &Surroundings,
         is_in_file: bool,
@@ -284,14 +290,14 @@ impl Timeline<'_> {
     ) -> Option<(Attribution, u64)> {
         let processes = self.processes;
         // A runtime can report builtins that lie in its binary, but a library can also replace freed code.
-        if is_in_file && processes.kind_at(life, address) == MemoryKind::JitMemory {
+        if is_in_file && processes.kind_at(image, address) == MemoryKind::JitMemory {
             return None;
         }
         let mut search = |layer: Layer| {
             if let Some(found) = near.shared.as_ref().and_then(|spot| spot.top(layer, cell)) {
                 return Some(found);
             }
-            let lineage = processes.lineage(life, Moment::default());
+            let lineage = processes.lineage(image, Moment::default());
             lineage.filter_map(|(id, _)| self.index(id)).find_map(|index| {
                 let (top, extent) = index.untimed[layer as usize].at(address);
                 *cell = intersection(cell, &extent);
@@ -300,33 +306,36 @@ impl Timeline<'_> {
         };
         match search(Layer::Dump) {
             Some((Top { id, is_contested: true }, _)) => {
-                Some((Attribution::Ambiguous(id, Doubt::NoTimes), 0))
+                Some((Attribution::Ambiguous(id, Ambiguity::NoTimes), 0))
             }
             Some((Top { id, .. }, shift)) => Some((Attribution::Named(id, None), shift)),
             None if is_in_file => None,
             None => search(Layer::Fallback).map(|(top, shift)| {
-                (Attribution::Named(top.id, top.is_contested.then_some(Doubt::MapOverlap)), shift)
+                (
+                    Attribution::Named(top.id, top.is_contested.then_some(Ambiguity::MapOverlap)),
+                    shift,
+                )
             }),
         }
     }
 
     /// perf keeps a process's mappings through exec, and `thread__fork` copies even those of
     /// code that the parent reported only later. Either can leave a name that must be blanked out.
-    fn was_anothers_code(&self, life: LifeId, address: u64, cell: &mut Range<u64>) -> bool {
-        let earlier = |&id: &LifeId| {
-            let life = &self.processes.lives[id];
-            life.parent.or(life.before_exec)
+    fn was_anothers_code(&self, image: ImageId, address: u64, cell: &mut Range<u64>) -> bool {
+        let earlier = |&id: &ImageId| {
+            let image = &self.processes.images[id];
+            image.parent.or(image.before_exec)
         };
-        let mut lives = std::iter::successors(earlier(&life), earlier).take(limits::ANCESTORS);
-        lives.any(|id| {
+        let mut images = std::iter::successors(earlier(&image), earlier).take(limits::ANCESTORS);
+        images.any(|id| {
             self.had_code(id, address, cell)
                 || self.shared.spot(id, address, Moment::end_of(Time::END), cell).is_some()
                 || self.inherited.find(id, address, false, cell).is_some()
         })
     }
 
-    fn had_code(&self, life: LifeId, address: u64, cell: &mut Range<u64>) -> bool {
-        let Some(index) = self.index(life) else { return false };
+    fn had_code(&self, image: ImageId, address: u64, cell: &mut Range<u64>) -> bool {
+        let Some(index) = self.index(image) else { return false };
         let held = index.timed.around(address, |_| true);
         *cell = intersection(cell, &held.cell);
         held.before.is_some()

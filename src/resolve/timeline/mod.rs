@@ -7,7 +7,7 @@ mod placements;
 mod shared;
 mod watched;
 
-pub use attribution::{Attribution, Doubt, Resolution};
+pub use attribution::{Ambiguity, Attribution, Resolution};
 use index_vec::IndexVec;
 pub use placements::Placement;
 use rayon::prelude::*;
@@ -16,10 +16,10 @@ use rustc_hash::FxHashMap;
 use self::inherited::Inherited;
 use self::placements::Placements;
 use self::shared::SharedCode;
-use crate::model::{FunctionId, LifeId, PlacementId};
+use crate::model::{FunctionId, ImageId, PlacementId};
 use crate::read::clock::Precision;
+use crate::read::discovery::{JitCode, Writer};
 use crate::read::recording::Processes;
-use crate::read::sources::{Sources, Writer};
 use crate::util::{Layers, RangeIndex};
 
 /// Where functions without times go, in the order in which they are asked.
@@ -32,13 +32,13 @@ enum Layer {
 struct Untimed {
     id: FunctionId,
     layer: Layer,
-    life: LifeId,
-    /// If not, its writer is not recorded, and `life` has the same dump.
+    image: ImageId,
+    /// If not, its writer is not recorded, and `image` has the same dump.
     is_own: bool,
 }
 
-/// The code of one life, without what it inherits.
-struct LifeIndex {
+/// The code of one image, without what it inherits.
+struct ImageIndex {
     timed: RangeIndex<PlacementId>,
     /// By layer.
     untimed: [Layers<FunctionId>; 2],
@@ -52,10 +52,10 @@ struct Members {
 
 pub struct Timeline<'run> {
     pub processes: &'run Processes,
-    pub sources: &'run Sources,
+    pub jit_code: &'run JitCode,
     /// In time order.
     pub placements: IndexVec<PlacementId, Placement>,
-    indexes: IndexVec<LifeId, Option<Box<LifeIndex>>>,
+    indexes: IndexVec<ImageId, Option<Box<ImageIndex>>>,
     shared: SharedCode<'run>,
     inherited: Inherited<'run>,
 }
@@ -64,62 +64,62 @@ impl<'run> Timeline<'run> {
     /// `appearance` is a hash of all that perf would show of a function.
     pub fn new(
         processes: &'run Processes,
-        sources: &'run Sources,
+        jit_code: &'run JitCode,
         appearance: impl Fn(FunctionId) -> u64 + Sync,
     ) -> Self {
         let mut placements = Placements::default();
         let mut untimed = Vec::new();
-        for source in &sources.sources {
-            if source.clock.precision != Precision::Untimed {
-                placements::add(processes, sources, source, &mut placements);
+        for matched in &jit_code.matched_files {
+            if matched.clock.precision != Precision::Untimed {
+                placements::add(processes, jit_code, matched, &mut placements);
                 continue;
             }
-            let layer = if source.is_fallback() { Layer::Fallback } else { Layer::Dump };
-            let used = source
+            let layer = if matched.is_fallback() { Layer::Fallback } else { Layer::Dump };
+            let used = matched
                 .function_ids()
-                .filter(|id| sources.is_used[*id] && !sources.overbuilt.contains(id));
-            untimed.extend(used.map(|id| match source.writer(&sources.functions[id]) {
-                Writer::Recorded(life) => Untimed { id, layer, life, is_own: true },
-                _ => Untimed { id, layer, life: source.life, is_own: false },
+                .filter(|id| jit_code.is_used[*id] && !jit_code.overbuilt.contains(id));
+            untimed.extend(used.map(|id| match matched.writer(&jit_code.functions[id]) {
+                Writer::Recorded(image) => Untimed { id, layer, image, is_own: true },
+                _ => Untimed { id, layer, image: matched.image, is_own: false },
             }));
         }
         let own = &mut placements.own;
         own.sort_by_key(|placement| placement.time);
-        let doubts = watched::doubts(processes, sources, own, &appearance);
-        if !doubts.is_empty() {
-            own.extend(doubts);
+        let ambiguities = watched::ambiguities(processes, jit_code, own, &appearance);
+        if !ambiguities.is_empty() {
+            own.extend(ambiguities);
             own.sort_by_key(|placement| placement.time);
         }
         own.shrink_to_fit();
-        let shared = SharedCode::new(processes, sources, &placements, &untimed, &appearance);
-        let inherited = Inherited::new(processes, sources, &appearance);
+        let shared = SharedCode::new(processes, jit_code, &placements, &untimed, &appearance);
+        let inherited = Inherited::new(processes, jit_code, &appearance);
 
         let placements = IndexVec::<PlacementId, _>::from_vec(placements.own);
-        let mut members: FxHashMap<LifeId, Members> = FxHashMap::default();
-        for Untimed { id, layer, life, .. } in
+        let mut members: FxHashMap<ImageId, Members> = FxHashMap::default();
+        for Untimed { id, layer, image, .. } in
             untimed.into_iter().filter(|function| function.is_own)
         {
-            members.entry(life).or_default().untimed[layer as usize].push(id);
+            members.entry(image).or_default().untimed[layer as usize].push(id);
         }
         for (id, placement) in placements.iter_enumerated() {
-            members.entry(placement.life).or_default().timed.push(id);
+            members.entry(placement.image).or_default().timed.push(id);
         }
 
         let layers =
-            |ids| Layers::new(ids, |id: FunctionId| sources.functions[id].range(), &appearance);
-        let index = |(life, own): (LifeId, Members)| {
+            |ids| Layers::new(ids, |id: FunctionId| jit_code.functions[id].range(), &appearance);
+        let index = |(image, own): (ImageId, Members)| {
             let timed = RangeIndex::new(own.timed.iter().map(|&id| (id, placements[id].range())));
-            (life, LifeIndex { timed, untimed: own.untimed.map(layers) })
+            (image, ImageIndex { timed, untimed: own.untimed.map(layers) })
         };
-        let mut indexes: IndexVec<_, _> = processes.lives.iter().map(|_| None).collect();
-        for (life, own) in members.into_par_iter().map(index).collect::<Vec<_>>() {
-            indexes[life] = Some(Box::new(own));
+        let mut indexes: IndexVec<_, _> = processes.images.iter().map(|_| None).collect();
+        for (image, own) in members.into_par_iter().map(index).collect::<Vec<_>>() {
+            indexes[image] = Some(Box::new(own));
         }
-        Self { processes, sources, placements, indexes, shared, inherited }
+        Self { processes, jit_code, placements, indexes, shared, inherited }
     }
 
-    fn index(&self, life: LifeId) -> Option<&LifeIndex> {
-        self.indexes[life].as_deref()
+    fn index(&self, image: ImageId) -> Option<&ImageIndex> {
+        self.indexes[image].as_deref()
     }
 
     /// Whether another placement had taken this one's first byte when the recording began.
@@ -127,7 +127,7 @@ impl<'run> Timeline<'run> {
         let is_early = |id: PlacementId| self.placements[id].time < self.processes.first_time;
         let placement = &self.placements[id];
         is_early(id)
-            && self.index(placement.life).is_some_and(|index| {
+            && self.index(placement.image).is_some_and(|index| {
                 index.timed.around(placement.range().start, is_early).before != Some(id)
             })
     }
@@ -140,11 +140,11 @@ mod tests {
     use crate::read::examples::{self, CHILD, PARENT};
 
     /// The function at `address`, and whether perf needs a patch to show it.
-    fn holder(life: LifeId, address: u64, time: u64) -> Option<(usize, bool)> {
+    fn holder(image: ImageId, address: u64, time: u64) -> Option<(usize, bool)> {
         let processes = examples::parent_and_child(50);
-        let sources = examples::dump(&processes, &[(10, 0x1000..0x1100), (60, 0x1080..0x1200)]);
-        let timeline = Timeline::new(&processes, &sources, |_| 0);
-        let found = timeline.resolve(life, address, Moment::end_of(Time(time)));
+        let jit_code = examples::dump(&processes, &[(10, 0x1000..0x1100), (60, 0x1080..0x1200)]);
+        let timeline = Timeline::new(&processes, &jit_code, |_| 0);
+        let found = timeline.resolve(image, address, Moment::end_of(Time(time)));
         found.attribution.function().map(|id| (id.index(), found.needs_patch))
     }
 

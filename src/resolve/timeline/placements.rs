@@ -1,10 +1,10 @@
-//! Turns one source's loads, moves and unloads into placements.
+//! Turns one JIT file's loads, moves and unloads into placements.
 
 use std::ops::Range;
 
-use crate::model::{FunctionId, LifeId, Moment, SourceTime, Time, TimeUnit};
+use crate::model::{DumpTime, FunctionId, ImageId, Moment, Time, TimeUnit};
+use crate::read::discovery::{JitCode, MatchedFile, Writer};
 use crate::read::recording::Processes;
-use crate::read::sources::{Source, Sources, Writer};
 use crate::util::RangeMap;
 
 /// From `time` on, a range of one process's addresses holds a function, or nothing known.
@@ -13,7 +13,7 @@ pub struct Placement {
     pub time: Time,
     start: u64,
     size: u32,
-    pub life: LifeId,
+    pub image: ImageId,
     pub(super) content: Content,
 }
 
@@ -22,26 +22,26 @@ pub(super) enum Content {
     Function(FunctionId),
     Unloaded,
     /// Either this function or the one before it, as the time of its load is known only roughly.
-    InDoubt(FunctionId),
+    Ambiguous(FunctionId),
 }
 
 impl Content {
     /// The function that is there, or may be.
     pub fn candidate(self) -> Option<FunctionId> {
         match self {
-            Self::Function(id) | Self::InDoubt(id) => Some(id),
+            Self::Function(id) | Self::Ambiguous(id) => Some(id),
             Self::Unloaded => None,
         }
     }
 }
 
 impl Placement {
-    pub(super) fn new(life: LifeId, time: Time, range: Range<u64>, content: Content) -> Self {
-        Self { time, start: range.start, size: (range.end - range.start) as u32, life, content }
+    pub(super) fn new(image: ImageId, time: Time, range: Range<u64>, content: Content) -> Self {
+        Self { time, start: range.start, size: (range.end - range.start) as u32, image, content }
     }
 
     pub fn is_in_doubt(&self) -> bool {
-        matches!(self.content, Content::InDoubt(_))
+        matches!(self.content, Content::Ambiguous(_))
     }
 
     pub fn range(&self) -> Range<u64> {
@@ -56,7 +56,7 @@ impl Placement {
     pub fn function(&self) -> Option<FunctionId> {
         match self.content {
             Content::Function(id) => Some(id),
-            Content::Unloaded | Content::InDoubt(_) => None,
+            Content::Unloaded | Content::Ambiguous(_) => None,
         }
     }
 }
@@ -64,13 +64,18 @@ impl Placement {
 #[derive(Default)]
 pub struct Placements {
     pub own: Vec<Placement>,
-    /// Those of writers that are not recorded, each under a life that has the same dump. They
+    /// Those of writers that are not recorded, each under a process image that has the same dump. They
     /// matter in shared memory.
     pub foreign: Vec<Placement>,
 }
 
-pub fn add(processes: &Processes, sources: &Sources, source: &Source, placements: &mut Placements) {
-    let functions = sources.functions_of(source);
+pub fn add(
+    processes: &Processes,
+    jit_code: &JitCode,
+    matched: &MatchedFile,
+    placements: &mut Placements,
+) {
+    let functions = jit_code.functions_of(matched);
     placements.own.reserve(functions.len());
     let mut add_by = |writer, time, range, content| {
         let list = if matches!(writer, Writer::Recorded(_)) {
@@ -78,23 +83,23 @@ pub fn add(processes: &Processes, sources: &Sources, source: &Source, placements
         } else {
             &mut placements.foreign
         };
-        let location = source.locate(processes, writer, time);
-        list.extend(location.map(|(life, time)| Placement::new(life, time, range, content)));
+        let location = matched.locate(processes, writer, time);
+        list.extend(location.map(|(image, time)| Placement::new(image, time, range, content)));
     };
-    let functions = source.function_ids().zip(functions);
-    if source.history.unit != TimeUnit::Second {
+    let functions = matched.function_ids().zip(functions);
+    if matched.history.unit != TimeUnit::Second {
         return functions.for_each(|(id, load)| {
-            add_by(source.writer(load), load.time, load.range(), Content::Function(id))
+            add_by(matched.writer(load), load.time, load.range(), Content::Function(id))
         });
     }
     let mut add =
-        |time, range, content| add_by(Writer::Recorded(source.life), time, range, content);
+        |time, range, content| add_by(Writer::Recorded(matched.image), time, range, content);
 
     // Only the second in which something happened is known. A holder certainly stays until that
     // second begins, and its successor is certainly there when it ends.
-    let mut unloaded_at: RangeMap<Option<SourceTime>> = RangeMap::new();
+    let mut unloaded_at: RangeMap<Option<DumpTime>> = RangeMap::new();
     let mut unloads =
-        source.history.unloads.iter().filter(|unload| !unload.range.is_empty()).peekable();
+        matched.history.unloads.iter().filter(|unload| !unload.range.is_empty()).peekable();
     for (number, next) in functions.map(Some).chain([None]).enumerate() {
         while let Some(unload) = unloads.next_if(|unload| unload.after <= number) {
             let gone = unload.time.next_second();
@@ -105,7 +110,7 @@ pub fn add(processes: &Processes, sources: &Sources, source: &Source, placements
         let mut time = load.time;
         unloaded_at.insert(load.range(), None, |piece, gone| {
             if gone.is_none_or(|gone| gone > load.time) {
-                add(load.time, piece, Content::InDoubt(id));
+                add(load.time, piece, Content::Ambiguous(id));
                 time = load.time.next_second();
             }
         });

@@ -6,9 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::placements::{Content, Placement, Placements};
 use super::{Layer, Untimed};
-use crate::model::{FunctionId, LifeId, Moment, SharedId, Time};
+use crate::model::{FunctionId, ImageId, Moment, SharedId, Time};
+use crate::read::discovery::JitCode;
 use crate::read::recording::{Mapping, Processes};
-use crate::read::sources::Sources;
 use crate::util::{EVERYWHERE, Layers, RangeIndex, Top};
 
 /// Something that was put into shared memory.
@@ -17,7 +17,7 @@ pub struct Entry {
     pub time: Time,
     pub content: Content,
     /// `None` if it is not recorded.
-    pub writer: Option<LifeId>,
+    pub writer: Option<ImageId>,
     /// From an offset to the writer's address. In what a lookup gives, from the reader's address.
     pub shift: u64,
 }
@@ -36,7 +36,7 @@ struct Code {
 pub struct SharedCode<'run> {
     processes: &'run Processes,
     /// For a process whose mappings are not recorded, one that it is a fork of.
-    kin: FxHashMap<LifeId, LifeId>,
+    kin: FxHashMap<ImageId, ImageId>,
     code: FxHashMap<SharedId, Code>,
 }
 
@@ -50,42 +50,44 @@ pub struct Spot<'code> {
 impl<'run> SharedCode<'run> {
     pub fn new(
         processes: &'run Processes,
-        sources: &Sources,
+        jit_code: &JitCode,
         placements: &Placements,
         untimed: &[Untimed],
         appearance: impl Fn(FunctionId) -> u64,
     ) -> Self {
         let undescribed =
-            sources.heirs.iter().filter(|heir| processes.lives[heir.life].is_undescribed());
-        let kin = undescribed.map(|heir| (heir.life, sources.sources[heir.source].life)).collect();
+            jit_code.heirs.iter().filter(|heir| processes.images[heir.image].is_undescribed());
+        let kin = undescribed
+            .map(|heir| (heir.image, jit_code.matched_files[heir.matched].image))
+            .collect();
         let mut shared = Self { processes, kin, code: FxHashMap::default() };
-        let wanted = with_several_users(processes, sources);
+        let wanted = with_several_users(processes, jit_code);
         if wanted.is_empty() {
             return shared;
         }
         let mut all: FxHashMap<SharedId, (Entries, [Entries; 2])> = FxHashMap::default();
-        let locate = |life, range: Range<u64>, entry: Entry| {
-            let mapping = shared.mapping_for_load(life, range.start, entry.time)?;
+        let locate = |image, range: Range<u64>, entry: Entry| {
+            let mapping = shared.mapping_for_load(image, range.start, entry.time)?;
             let memory = mapping.shared.filter(|memory| wanted.contains(memory))?;
             let offset = mapping.offset_of(range.start);
             let offsets = offset..offset.checked_add(range.end - range.start)?;
             Some((memory, (Entry { shift: range.start.wrapping_sub(offset), ..entry }, offsets)))
         };
-        let own = placements.own.iter().map(|placement| (placement, Some(placement.life)));
+        let own = placements.own.iter().map(|placement| (placement, Some(placement.image)));
         for (placement, writer) in
             own.chain(placements.foreign.iter().map(|placement| (placement, None)))
         {
-            let Placement { time, content, life, .. } = *placement;
+            let Placement { time, content, image, .. } = *placement;
             if let Some((memory, entry)) =
-                locate(life, placement.range(), Entry { time, content, writer, shift: 0 })
+                locate(image, placement.range(), Entry { time, content, writer, shift: 0 })
             {
                 all.entry(memory).or_default().0.0.push(entry);
             }
         }
-        for &Untimed { id, life, layer, .. } in untimed {
+        for &Untimed { id, image, layer, .. } in untimed {
             let entry =
                 Entry { time: Time::END, content: Content::Function(id), writer: None, shift: 0 };
-            if let Some((memory, entry)) = locate(life, sources.functions[id].range(), entry) {
+            if let Some((memory, entry)) = locate(image, jit_code.functions[id].range(), entry) {
                 all.entry(memory).or_default().1[layer as usize].0.push(entry);
             }
         }
@@ -97,31 +99,31 @@ impl<'run> SharedCode<'run> {
     /// Also narrows `cell` to the addresses that have the same mapping.
     fn mapping(
         &self,
-        life: LifeId,
+        image: ImageId,
         address: u64,
         moment: Moment,
         cell: &mut Range<u64>,
     ) -> Option<&'run Mapping> {
         let processes = self.processes;
-        processes.mapping_around(life, address, moment, cell).or_else(|| {
-            let kin = self.kin.get(&processes.lives[life].family)?;
+        processes.mapping_around(image, address, moment, cell).or_else(|| {
+            let kin = self.kin.get(&processes.images[image].fork_tree)?;
             processes.mapping_around(*kin, address, Moment::end_of(Time::START), cell)
         })
     }
 
     /// Memory shows only once it is executable, which can be after its code was reported.
-    fn mapping_for_load(&self, life: LifeId, address: u64, time: Time) -> Option<&'run Mapping> {
+    fn mapping_for_load(&self, image: ImageId, address: u64, time: Time) -> Option<&'run Mapping> {
         let moment = Moment::end_of(time);
         let cell = &mut EVERYWHERE.clone();
-        self.mapping(life, address, moment, cell)
-            .or_else(|| self.processes.lives[life].memory.view(address, moment, cell).next)
+        self.mapping(image, address, moment, cell)
+            .or_else(|| self.processes.images[image].memory.view(address, moment, cell).next)
     }
 
     /// Also narrows `cell` to the addresses that are alike in this.
     #[inline]
     pub fn spot(
         &self,
-        life: LifeId,
+        image: ImageId,
         address: u64,
         moment: Moment,
         cell: &mut Range<u64>,
@@ -129,7 +131,7 @@ impl<'run> SharedCode<'run> {
         if self.code.is_empty() {
             return None;
         }
-        let mapping = self.mapping(life, address, moment, cell)?;
+        let mapping = self.mapping(image, address, moment, cell)?;
         Some(Spot {
             code: self.code.get(&mapping.shared?)?,
             address,
@@ -139,13 +141,14 @@ impl<'run> SharedCode<'run> {
 }
 
 /// The shared memory that more than one process can have mapped.
-fn with_several_users(processes: &Processes, sources: &Sources) -> FxHashSet<SharedId> {
-    let with_writers = sources.sources.iter().filter(|source| source.writers.are_several());
-    let has_company: FxHashSet<LifeId> = with_writers.map(|source| source.life).collect();
+fn with_several_users(processes: &Processes, jit_code: &JitCode) -> FxHashSet<SharedId> {
+    let with_writers =
+        jit_code.matched_files.iter().filter(|matched| matched.writers.are_several());
+    let has_company: FxHashSet<ImageId> = with_writers.map(|matched| matched.image).collect();
     let mut first_users = FxHashMap::default();
     let mut wanted = FxHashSet::default();
-    for (id, life) in processes.lives.iter_enumerated() {
-        for memory in life
+    for (id, image) in processes.images.iter_enumerated() {
+        for memory in image
             .memory
             .mappings()
             .iter()
@@ -153,7 +156,7 @@ fn with_several_users(processes: &Processes, sources: &Sources) -> FxHashSet<Sha
             .filter_map(|mapping| mapping.shared)
         {
             if *first_users.entry(memory).or_insert(id) != id
-                || life.has_forked
+                || image.has_forked
                 || has_company.contains(&id)
             {
                 wanted.insert(memory);

@@ -3,12 +3,12 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::placements::{Content, Placement};
-use crate::model::{FunctionId, LifeId, Time};
+use crate::model::{FunctionId, ImageId, Time};
+use crate::read::discovery::JitCode;
 use crate::read::recording::Processes;
-use crate::read::sources::Sources;
 use crate::util::RangeMap;
 
-/// What some process of a family has had at an address.
+/// What some process of a fork tree has had at an address.
 #[derive(Clone, Copy)]
 struct Past {
     latest: Time,
@@ -18,22 +18,23 @@ struct Past {
 
 /// The doubts for the time between those moments, wherever another function was there before.
 /// `placements` are in time order.
-pub fn doubts(
+pub fn ambiguities(
     processes: &Processes,
-    sources: &Sources,
+    jit_code: &JitCode,
     placements: &[Placement],
     appearance: impl Fn(FunctionId) -> u64,
 ) -> Vec<Placement> {
-    let family = |life: LifeId| processes.lives[life].family;
-    let watched = sources.sources.iter().filter(|source| !source.history.absent_at.is_empty());
-    let families: FxHashSet<LifeId> = watched.map(|source| family(source.life)).collect();
-    let mut pasts: FxHashMap<LifeId, RangeMap<Past>> = FxHashMap::default();
-    let mut doubts = Vec::new();
+    let fork_tree = |image: ImageId| processes.images[image].fork_tree;
+    let watched =
+        jit_code.matched_files.iter().filter(|matched| !matched.history.absent_at.is_empty());
+    let fork_trees: FxHashSet<ImageId> = watched.map(|matched| fork_tree(matched.image)).collect();
+    let mut pasts: FxHashMap<ImageId, RangeMap<Past>> = FxHashMap::default();
+    let mut ambiguities = Vec::new();
     for placement in
-        placements.iter().filter(|placement| families.contains(&family(placement.life)))
+        placements.iter().filter(|placement| fork_trees.contains(&fork_tree(placement.image)))
     {
         let Some(id) = placement.function() else { continue };
-        let past = pasts.entry(family(placement.life)).or_insert_with(RangeMap::new);
+        let past = pasts.entry(fork_tree(placement.image)).or_insert_with(RangeMap::new);
         let now = Past { latest: placement.time, appearance: Some(appearance(id)) };
         let mut changed = Vec::new();
         past.insert(placement.range(), now, |piece, before| {
@@ -41,30 +42,30 @@ pub fn doubts(
         });
         for (piece, latest) in changed {
             past.insert(piece.clone(), Past { appearance: None, ..now }, |_, _| ());
-            let Some(earliest) = earliest(processes, sources, id, placement) else { continue };
+            let Some(earliest) = earliest(processes, jit_code, id, placement) else { continue };
             // The function before can itself have been seen only after this one may have come.
             let times = [earliest].into_iter().chain((earliest < latest).then_some(latest));
             for time in times.filter(|&time| time < placement.time) {
-                doubts.push(Placement::new(
-                    placement.life,
+                ambiguities.push(Placement::new(
+                    placement.image,
                     time,
                     piece.clone(),
-                    Content::InDoubt(id),
+                    Content::Ambiguous(id),
                 ));
             }
         }
     }
-    doubts
+    ambiguities
 }
 
 fn earliest(
     processes: &Processes,
-    sources: &Sources,
+    jit_code: &JitCode,
     id: FunctionId,
     placement: &Placement,
 ) -> Option<Time> {
-    let source = sources.source_of(id);
-    let absent = source.history.absent_at.get((id - source.functions.start).index())?;
-    let born = processes.lives[placement.life].born.map_or(Time::START, |born| born.time);
-    Some(source.clock.convert(*absent).max(born.plus(1)))
+    let matched = jit_code.matched_file_of(id);
+    let absent = matched.history.absent_at.get((id - matched.functions.start).index())?;
+    let born = processes.images[placement.image].born.map_or(Time::START, |born| born.time);
+    Some(matched.clock.convert(*absent).max(born.plus(1)))
 }

@@ -134,7 +134,13 @@ mod tests {
             column: None,
             inlined,
         };
-        let inlined = |name: &str| Inlined { name: name.into(), file: Some(1), line: None };
+        let inlined = |name: &str| Inlined {
+            name: name.into(),
+            file: Some(1),
+            line: None,
+            parent: None,
+            call: Default::default(),
+        };
         let lines = Lines {
             files: vec![b"/main.js".into(), b"/lib.js".into()],
             rows: vec![

@@ -12,7 +12,7 @@ use super::BuildId;
 use crate::api::setting::ELF_DIR;
 use crate::api::{Error, ErrorKind, Options, Result};
 use crate::format::perf_data::side_band::PATH_MAX;
-use crate::model::{Pid, SourceId};
+use crate::model::{JitFileId, Pid};
 use crate::os::{file_id, folder_of, id_at};
 use crate::read::recording::Input;
 use crate::resolve::symbols::Symbols;
@@ -69,7 +69,7 @@ impl ElfFolder {
 pub struct ElfFolders {
     folders: Vec<ElfFolder>,
     /// Only of the sources that a file is made from.
-    by_source: FxHashMap<SourceId, usize>,
+    by_jit_file: FxHashMap<JitFileId, usize>,
 }
 
 impl ElfFolders {
@@ -77,12 +77,12 @@ impl ElfFolders {
         let needed: BTreeSet<_> = plan
             .files
             .iter()
-            .map(|file| symbols.sources.source_id(plan.members(file)[0]))
+            .map(|file| symbols.jit_code.jit_file_id(plan.members(file)[0]))
             .collect();
-        let mut all = Self { folders: Vec::new(), by_source: FxHashMap::default() };
+        let mut all = Self { folders: Vec::new(), by_jit_file: FxHashMap::default() };
         let mut known = HashMap::new();
-        for source in needed {
-            let path = symbols.by_source[source].file.path();
+        for matched in needed {
+            let path = symbols.by_jit_file[matched].file.path();
             let folder = match &options.elf_dir {
                 Some(folder) => folder,
                 // A path through /proc/PID/root lasts only as long as the process.
@@ -93,13 +93,13 @@ impl ElfFolders {
             if number == all.folders.len() {
                 all.folders.push(prepare(folder, number)?);
             }
-            all.by_source.insert(source, number);
+            all.by_jit_file.insert(matched, number);
         }
         Ok(all)
     }
 
-    pub fn of(&self, source: SourceId) -> &ElfFolder {
-        &self.folders[self.by_source[&source]]
+    pub fn of(&self, matched: JitFileId) -> &ElfFolder {
+        &self.folders[self.by_jit_file[&matched]]
     }
 }
 

@@ -16,9 +16,9 @@ use worker::Worker;
 
 use crate::api::{Error, Options, Result};
 use crate::model::ElfId;
-use crate::os::Kept;
+use crate::os::ProtectedPaths;
+use crate::read::discovery::JitCode;
 use crate::read::recording::Input;
-use crate::read::sources::Sources;
 use crate::resolve::symbols::Symbols;
 use crate::util::Progress;
 use crate::write::buildid_cache::Cache;
@@ -38,7 +38,7 @@ const BATCH_WEIGHT: u32 = 128 << 10;
 
 /// What is known of the planned files only once they are written.
 pub struct Stored<'run> {
-    sources: &'run Sources,
+    jit_code: &'run JitCode,
     folders: ElfFolders,
     pub build_ids: IndexVec<ElfId, BuildId>,
     pub windows: FxHashMap<ElfId, Window>,
@@ -50,13 +50,13 @@ pub fn write<'run>(
     symbols: &Symbols<'run>,
     input: &Input,
     options: &Options,
-    kept: &Kept,
+    protected: &ProtectedPaths,
     progress: &Progress,
 ) -> Result<Stored<'run>> {
     let folders = ElfFolders::new(plan, symbols, input, options)?;
     let cache_folder = options.buildid_dir.as_deref().filter(|_| !plan.files.is_empty());
     let cache = cache_folder.map(Cache::open).transpose()?;
-    let kept = kept.named(folders::PREFIX);
+    let protected = protected.named(folders::PREFIX);
     let replaced = Replaced::default();
     let job = Job {
         replaced: &replaced,
@@ -64,7 +64,7 @@ pub fn write<'run>(
         symbols,
         progress,
         folders: &folders,
-        kept,
+        protected,
         cache,
         done: 0.into(),
     };
@@ -76,20 +76,25 @@ pub fn write<'run>(
         share.build_ids.into_iter().for_each(|(id, build_id)| build_ids[id] = build_id);
         windows.extend(share.windows);
     }
-    Ok(Stored { sources: symbols.sources, folders, build_ids, windows, replaced })
+    Ok(Stored { jit_code: symbols.jit_code, folders, build_ids, windows, replaced })
 }
 
 impl Stored<'_> {
     /// Sets `path` to the path by which the recording refers to `file`.
     pub fn recorded_path(&self, plan: &Plan, file: ElfId, path: &mut Vec<u8>) {
         let planned = &plan.files[file];
-        let source = self.sources.source_id(plan.members(planned)[0]);
+        let matched = self.jit_code.jit_file_id(plan.members(planned)[0]);
         path.clear();
-        self.folders.of(source).push_recorded(path, planned.layout);
+        self.folders.of(matched).push_recorded(path, planned.layout);
         if let Some(folder) = folders::own_folder(planned, &self.build_ids[file]) {
             path.extend(folder.bytes().chain(*b"/"));
         }
-        folders::push_name(path, self.sources.sources[source].pid, planned, &self.build_ids[file]);
+        folders::push_name(
+            path,
+            self.jit_code.matched_files[matched].pid,
+            planned,
+            &self.build_ids[file],
+        );
     }
 }
 
@@ -97,7 +102,7 @@ struct Job<'a> {
     plan: &'a Plan,
     symbols: &'a Symbols<'a>,
     progress: &'a Progress,
-    kept: Option<Kept>,
+    protected: Option<ProtectedPaths>,
     folders: &'a ElfFolders,
     cache: Option<Cache>,
     replaced: &'a Replaced,

@@ -52,7 +52,7 @@ impl<'a> Worker<'a> {
             symbols.lines(ids[index])
         };
         let extent = file.extent.as_deref().map(|extent| self.extent(extent));
-        let folder = &folders.of(symbols.sources.source_id(ids[0])).path;
+        let folder = &folders.of(symbols.jit_code.jit_file_id(ids[0])).path;
         Image::build(symbols.file(ids[0]).target, file.layout, members, &lines_of, extent)
             .map_err(|error| Error::writing(folder, error, ELF_DIR))
     }
@@ -60,12 +60,17 @@ impl<'a> Worker<'a> {
     fn store(&mut self, file: &PlannedFile, image: &Image) -> Result<()> {
         let Job { plan, symbols, folders, .. } = self.job;
         let ids = plan.members(file);
-        let source = symbols.sources.source_id(ids[0]);
+        let matched = symbols.jit_code.jit_file_id(ids[0]);
         let jit_file = symbols.file(ids[0]);
-        let elf_folder = folders.of(source);
+        let elf_folder = folders.of(matched);
         let build_id = &image.build_id;
         self.name.clear();
-        folders::push_name(&mut self.name, symbols.sources.sources[source].pid, file, build_id);
+        folders::push_name(
+            &mut self.name,
+            symbols.jit_code.matched_files[matched].pid,
+            file,
+            build_id,
+        );
         let name = OsStr::from_bytes(&self.name);
         let failed = |error| Error::writing(&elf_folder.path, error, ELF_DIR);
         let shared = match self.folder.take() {
@@ -76,7 +81,7 @@ impl<'a> Worker<'a> {
         let own = own.transpose().map_err(failed)?;
         let folder = own.as_ref().unwrap_or(&shared);
         let path = || folder.path().join(name);
-        if let Some(kept) = &self.job.kept {
+        if let Some(kept) = &self.job.protected {
             kept.check(&path(), ELF_DIR)?;
         }
         let access =
@@ -86,7 +91,7 @@ impl<'a> Worker<'a> {
         if !is_there {
             let failed = |error| Error::writing(&path(), error, ELF_DIR);
             let staged = stage(image, folder, access).map_err(failed)?;
-            // A source that was cut reads as zeros, and an older output may map this name.
+            // A JIT file that was cut reads as zeros, and an older output may map this name.
             self.sources_of(ids)
                 .filter(|file| !file.is_intact())
                 .try_for_each(Mapped::check_unchanged)?;
@@ -102,8 +107,8 @@ impl<'a> Worker<'a> {
 
     fn sources_of(&self, ids: &'a [FunctionId]) -> impl Iterator<Item = &'a Mapped> + use<'a> {
         let symbols = self.job.symbols;
-        let runs =
-            ids.chunk_by(|a, b| symbols.sources.source_id(*a) == symbols.sources.source_id(*b));
+        let runs = ids
+            .chunk_by(|a, b| symbols.jit_code.jit_file_id(*a) == symbols.jit_code.jit_file_id(*b));
         runs.map(|run| &symbols.file(run[0]).bytes)
     }
 
@@ -111,7 +116,7 @@ impl<'a> Worker<'a> {
         let symbols = self.job.symbols;
         let mut neighbours = Vec::new();
         for &id in &planned.neighbours {
-            let function = &symbols.sources.functions[id];
+            let function = &symbols.jit_code.functions[id];
             let entries = symbols.file(id).unwind_entries(function);
             neighbours.extend(entries.iter().map(|entry| Rules::new(entry, function.start)));
         }
@@ -130,7 +135,7 @@ impl<'a> Worker<'a> {
 
     fn member(&self, id: FunctionId, offset: u32, planned: &PlannedFile) -> Member<'a> {
         let symbols = self.job.symbols;
-        let function = &symbols.sources.functions[id];
+        let function = &symbols.jit_code.functions[id];
         let file = symbols.file(id);
         Member {
             offset: offset.into(),

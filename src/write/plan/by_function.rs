@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::choice::{Choice, Storage};
 use super::{Plan, Request};
-use crate::model::{FunctionId, SourceId};
+use crate::model::{FunctionId, JitFileId};
 use crate::resolve::symbols::{NameId, StableNames};
 use crate::write::elf::{self, Layout};
 
@@ -22,8 +22,8 @@ const MOST_SPAN: u64 = 1 << 30;
 /// What `--by-function` adds to a request.
 pub struct Merging<'run> {
     pub names: &'run StableNames,
-    /// Equal for sources of one machine.
-    pub targets: IndexVec<SourceId, usize>,
+    /// Equal for JIT files of one machine.
+    pub targets: IndexVec<JitFileId, usize>,
     pub most_zeros: u64,
 }
 
@@ -40,10 +40,10 @@ struct Member {
 
 pub fn add(plan: &mut Plan, request: &Request, merging: &Merging, choice: &Choice) {
     let member = |id: FunctionId| {
-        let function = &request.sources.functions[id];
+        let function = &request.jit_code.functions[id];
         Some(Member {
             name: merging.names.of_load[id - function.distance_to_load()]?,
-            target: merging.targets[request.sources.source_id(id)],
+            target: merging.targets[request.jit_code.jit_file_id(id)],
             id,
             has_code: function.has_code,
             size: function.size,
@@ -55,7 +55,7 @@ pub fn add(plan: &mut Plan, request: &Request, merging: &Merging, choice: &Choic
     let names = merging.names.functions.raw.par_iter();
     let hashes: Vec<u8> = names.map(|it| blake3::hash(it.name.as_bytes()).as_bytes()[0]).collect();
 
-    // Among compilations with code, one without takes room in the file that its source did not.
+    // Among compilations with code, one without takes room in the file that its JIT file did not.
     let mut room = merging.most_zeros;
     let mut shares: BTreeMap<_, Vec<Member>> = BTreeMap::new();
     for compilations in members.chunk_by_mut(|a, b| (a.name, a.target) == (b.name, b.target)) {

@@ -26,10 +26,10 @@ pub struct Choice {
 
 impl Choice {
     pub fn new(request: &Request) -> Self {
-        let Request { sources, options, layout, .. } = *request;
+        let Request { jit_code, options, layout, .. } = *request;
         let mut choice = Self {
-            storages: vec![None; sources.functions.len()].into(),
-            is_anchored: vec![false; sources.functions.len()].into(),
+            storages: vec![None; jit_code.functions.len()].into(),
+            is_anchored: vec![false; jit_code.functions.len()].into(),
             moves_without_unwinding: 0,
         };
         // A move record is 64 bytes, and must not be able to make us copy a gigabyte each time.
@@ -39,9 +39,9 @@ impl Choice {
             budget = budget.and_then(|left| left.checked_sub((request.copy_size)(id)));
             budget.is_some()
         };
-        for (id, function) in sources.functions.iter_enumerated() {
+        for (id, function) in jit_code.functions.iter_enumerated() {
             let is_seen = (request.is_seen)(id);
-            if !sources.is_used[id] || (options.only_sampled && !is_seen) {
+            if !jit_code.is_used[id] || (options.only_sampled && !is_seen) {
                 continue;
             }
             let loose = if request.is_packed(id) { Storage::Pack } else { Storage::Single };

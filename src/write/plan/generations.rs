@@ -8,21 +8,21 @@ use rustc_hash::FxHashMap;
 
 use super::Request;
 use crate::model::FunctionId;
-use crate::read::sources::{Source, Sources};
+use crate::read::discovery::{JitCode, MatchedFile};
 use crate::util::RangeMap;
 use crate::write::elf::Layout;
 
 /// The generation of each function that is not the first at its addresses.
 pub fn of(request: &Request) -> FxHashMap<FunctionId, u16> {
-    let sources = request.sources;
+    let jit_code = request.jit_code;
     let mut generations = FxHashMap::default();
     if (request.options.pack || request.options.by_function) && request.layout == Layout::Plain {
         return generations;
     }
-    for dump in sources.sources.iter().filter(|source| !source.is_fallback()) {
+    for dump in jit_code.matched_files.iter().filter(|matched| !matched.is_fallback()) {
         let mut holders = RangeMap::new();
-        for id in overlapping(sources, dump) {
-            let range = sources.functions[id].range();
+        for id in overlapping(jit_code, dump) {
+            let range = jit_code.functions[id].range();
             let mut count: u32 = 0;
             holders.insert(range.clone(), 0, |_, earlier| count = count.max(earlier));
             holders.insert(range, count + 1, |_, _| ());
@@ -36,8 +36,8 @@ pub fn of(request: &Request) -> FxHashMap<FunctionId, u16> {
 }
 
 /// The functions of `dump` that share an address with another, in order. Most often they are few.
-fn overlapping(sources: &Sources, dump: &Source) -> Vec<FunctionId> {
-    let range = |id: FunctionId| sources.functions[id].range();
+fn overlapping(jit_code: &JitCode, dump: &MatchedFile) -> Vec<FunctionId> {
+    let range = |id: FunctionId| jit_code.functions[id].range();
     let mut by_address: Vec<_> = dump.function_ids().map(|id| (range(id).start, id)).collect();
     by_address.par_sort_unstable();
     let mut found = Vec::new();

@@ -17,20 +17,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use unwinding::{Cover, Stacks};
 
 use crate::api::Options;
-use crate::model::{ElfId, FunctionId, SourceId};
+use crate::model::{ElfId, FunctionId, JitFileId};
+use crate::read::discovery::JitCode;
 use crate::read::recording::Processes;
-use crate::read::sources::Sources;
 use crate::write::elf;
 use crate::write::elf::Layout;
 
 /// All that a plan rests on.
 pub struct Request<'run> {
     pub processes: &'run Processes,
-    pub sources: &'run Sources,
+    pub jit_code: &'run JitCode,
     pub options: &'run Options,
     pub layout: Layout,
-    /// Equal for sources that may share a file.
-    pub groups: IndexVec<SourceId, usize>,
+    /// Equal for JIT files that may share a file.
+    pub groups: IndexVec<JitFileId, usize>,
     pub merging: Option<Merging<'run>>,
     pub is_seen: &'run dyn Fn(FunctionId) -> bool,
     pub has_lines: &'run dyn Fn(FunctionId) -> bool,
@@ -43,7 +43,7 @@ pub struct Request<'run> {
 /// Equal for functions that may share a file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Group {
-    sources: u32,
+    group: u32,
     has_code: bool,
     /// perf's `__get_srcline` gives up on a whole file after 124 failed lookups in a row.
     has_lines: bool,
@@ -51,27 +51,29 @@ struct Group {
 
 impl Request<'_> {
     fn group(&self, id: FunctionId) -> Group {
-        let sources = self.groups[self.sources.source_id(id)] as u32;
+        let group = self.groups[self.jit_code.jit_file_id(id)] as u32;
         Group {
-            sources,
-            has_code: self.sources.functions[id].has_code,
+            group,
+            has_code: self.jit_code.functions[id].has_code,
             has_lines: (self.has_lines)(id),
         }
     }
 
     fn is_packed(&self, id: FunctionId) -> bool {
-        self.options.pack || self.options.by_function || self.sources.source_of(id).is_fallback()
+        self.options.pack
+            || self.options.by_function
+            || self.jit_code.matched_file_of(id).is_fallback()
     }
 
-    /// Roughly how many bytes of its source describe a function, found without reading them.
+    /// Roughly how many bytes of its JIT file describe a function, found without reading them.
     fn weight(&self, id: FunctionId) -> u32 {
-        let functions = &self.sources.functions;
+        let functions = &self.jit_code.functions;
         let function = &functions[id];
         let code = if function.has_code { function.size } else { 0 };
         let mut lines = 0;
         if (self.has_lines)(id) {
             // A line record nearly always lies between its load and the load before.
-            let is_first = id == self.sources.source_of(id).functions.start;
+            let is_first = id == self.jit_code.matched_file_of(id).functions.start;
             let previous = if is_first { 0 } else { functions[id - 1].name_at };
             let earliest = function.lines_at.map_or(previous, |at| at.get().max(previous));
             lines = u32::try_from(function.name_at.saturating_sub(earliest)).unwrap_or(u32::MAX);
@@ -132,7 +134,7 @@ impl Plan {
             files: IndexVec::new(),
             members: Vec::new(),
             offsets: Vec::new(),
-            slots: vec![None; request.sources.functions.len()].into(),
+            slots: vec![None; request.jit_code.functions.len()].into(),
             generations: generations::of(request),
             moves_without_unwinding: choice.moves_without_unwinding,
             covers: Vec::new(),
@@ -145,7 +147,7 @@ impl Plan {
         }
         plan.add_singles(request, &choice.with_storage(Storage::Single).collect::<Vec<_>>());
         for id in choice.with_storage(Storage::Shared) {
-            plan.slots[id] = plan.slots[id - request.sources.functions[id].distance_to_load()];
+            plan.slots[id] = plan.slots[id - request.jit_code.functions[id].distance_to_load()];
         }
         if request.layout == Layout::Anchored {
             unwinding::add(&mut plan, request, &choice);
@@ -175,12 +177,12 @@ impl Plan {
         if singles.is_empty() {
             return;
         }
-        let numbers = Numbers::new(request.sources, request.layout == Layout::Anchored);
-        let moves = request.sources.functions.iter_enumerated().filter(|(_, it)| !it.is_load());
+        let numbers = Numbers::new(request.jit_code, request.layout == Layout::Anchored);
+        let moves = request.jit_code.functions.iter_enumerated().filter(|(_, it)| !it.is_load());
         let moving: FxHashSet<_> = moves.map(|(id, moved)| id - moved.distance_to_load()).collect();
         self.files.raw.reserve_exact(singles.len());
         for &id in singles {
-            let function = &request.sources.functions[id];
+            let function = &request.jit_code.functions[id];
             let (layout, offset) = match request.layout {
                 Layout::Anchored => (Layout::Anchored, 0),
                 _ if moving.contains(&id) => {
@@ -225,7 +227,7 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{LifeId, Moment};
+    use crate::model::{ImageId, Moment};
     use crate::read::examples;
     use crate::resolve::samples::Visit;
 
@@ -236,14 +238,14 @@ mod tests {
         let first = Moment::default();
         let visits = [0, 1, 2].map(FunctionId::new).map(|function| Visit {
             function,
-            life: LifeId::new(0),
+            image: ImageId::new(0),
             first,
             last: first,
             samples: 1,
         });
         let plan = Plan::new(&Request {
             processes,
-            sources: &examples::dump(processes, &loads),
+            jit_code: &examples::dump(processes, &loads),
             options: &options,
             layout,
             groups: vec![0].into(),

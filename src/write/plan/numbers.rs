@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Function, FunctionId, SourceTime};
-use crate::read::sources::{Source, Sources};
+use crate::model::{DumpTime, Function, FunctionId};
+use crate::read::discovery::{JitCode, MatchedFile};
 
 /// A repeated index goes up in steps that leave it readable in the last nine digits.
 const STEP: u64 = 1_000_000_000;
@@ -17,34 +17,34 @@ pub struct Numbers {
 }
 
 impl Numbers {
-    pub fn new(sources: &Sources, moves_have_files: bool) -> Self {
+    pub fn new(jit_code: &JitCode, moves_have_files: bool) -> Self {
         let mut dumps: Vec<_> =
-            sources.sources.iter().filter(|source| !source.is_fallback()).collect();
+            jit_code.matched_files.iter().filter(|matched| !matched.is_fallback()).collect();
         dumps.sort_by_key(|dump| dump.pid);
-        let numbered = |dump: &Source| {
+        let numbered = |dump: &MatchedFile| {
             dump.function_ids()
-                .filter(move |&id| moves_have_files || sources.functions[id].is_load())
+                .filter(move |&id| moves_have_files || jit_code.functions[id].is_load())
         };
         let mut changed = Vec::new();
         for dumps in dumps.chunk_by(|a, b| a.pid == b.pid) {
             let indexes =
-                dumps.iter().flat_map(|dump| numbered(dump)).map(|id| sources.functions[id].index);
+                dumps.iter().flat_map(|dump| numbered(dump)).map(|id| jit_code.functions[id].index);
             if indexes.is_sorted_by(|a, b| a < b) {
                 continue;
             }
             let mut by_time = Vec::new();
             for dump in dumps {
-                // Threads write records slightly out of order. Within a source, file order counts.
-                let mut latest = SourceTime(0);
+                // Threads write records slightly out of order. Within a JIT file, file order counts.
+                let mut latest = DumpTime(0);
                 for id in numbered(dump) {
-                    latest = sources.functions[id].time.max(latest);
+                    latest = jit_code.functions[id].time.max(latest);
                     by_time.push((latest, id));
                 }
             }
             by_time.sort_unstable();
             let mut taken = Taken(HashMap::with_capacity(by_time.len()));
             for (_, id) in by_time {
-                let index = sources.functions[id].index;
+                let index = jit_code.functions[id].index;
                 let number = taken.claim(index);
                 if number != index {
                     changed.push((id, number));

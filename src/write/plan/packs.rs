@@ -18,7 +18,7 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
     for alike in packed.chunk_by(|a, b| a.0 == b.0) {
         let mut free_offset = None;
         for &(_, id) in alike {
-            let function = &request.sources.functions[id];
+            let function = &request.jit_code.functions[id];
             let weight = request.weight(id);
             let first = elf::first_offset(function.has_code);
             let fits = |offset: &u64| {

@@ -1,4 +1,4 @@
-//! The life of an output: staged, written, and only then given its name.
+//! The image of an output: staged, written, and only then given its name.
 
 use std::ffi::OsString;
 use std::fs::File;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::{FunctionId, LifeId, Moment};
+use crate::model::{FunctionId, ImageId, Moment};
 use crate::util::RangeMap;
 use crate::write::elf::{MOST_ANCHORED_MEMBERS, MOST_ANCHORED_SPAN};
 use crate::write::plan::Group;
@@ -14,7 +14,7 @@ pub struct Visited {
     pub range: Range<u64>,
     pub(super) group: Group,
     pub weight: u32,
-    /// Whether the options or its source call for a pack.
+    /// Whether the options or its JIT file call for a pack.
     pub is_packed: bool,
     /// A hash of its addresses and unwinding rules, if it has rules.
     pub rules: Option<u64>,
@@ -23,9 +23,9 @@ pub struct Visited {
     pub last_seen: Moment,
     pub samples: u64,
     /// How many processes show it.
-    pub lives: u64,
+    pub images: u64,
     /// The one process that has it, unless it was there at a fork.
-    pub owner: Option<LifeId>,
+    pub owner: Option<ImageId>,
 }
 
 /// Functions that overlap, directly or through others. Most are alone in theirs.
@@ -102,13 +102,13 @@ impl Load {
     }
 }
 
-/// Divides the functions of one family of processes, sorted by address, into runs of clusters with
+/// Divides the functions of one fork tree of processes, sorted by address, into runs of clusters with
 /// nothing between them: neither one of the sorted `file_bounds` nor code of the same process.
 ///
 /// Forked processes compile different code at the same addresses, but perf unwinds each process
 /// apart from the others. So wherever none has inherited code, each gets runs of its own.
-pub fn runs<'a>(family: &'a [Visited], file_bounds: &[u64]) -> Vec<Vec<Cluster<'a>>> {
-    let all: Vec<&Visited> = family.iter().collect();
+pub fn runs<'a>(fork_tree: &'a [Visited], file_bounds: &[u64]) -> Vec<Vec<Cluster<'a>>> {
+    let all: Vec<&Visited> = fork_tree.iter().collect();
     let is_owned = |overlapping: &Overlapping| {
         overlapping.functions.iter().all(|function| function.owner.is_some())
     };

@@ -50,7 +50,8 @@ pub fn arrange<'a>(runs: &[Vec<Cluster<'a>>]) -> Arrangement<'a> {
     contested.sort_by_cached_key(|(cluster, _)| Reverse(samples(&cluster.layers[1..])));
     for (cluster, is_alone) in contested {
         // It also cuts a pack in two.
-        if let Some(left) = modules_left.checked_sub(modules_when_alone(cluster) + lives(cluster)) {
+        if let Some(left) = modules_left.checked_sub(modules_when_alone(cluster) + images(cluster))
+        {
             modules_left = left;
             *is_alone = true;
         }
@@ -165,12 +166,12 @@ fn starts(cluster: &Cluster) -> Vec<u64> {
 
 fn modules_when_alone(cluster: &Cluster) -> u64 {
     let starts = starts(cluster);
-    lives(cluster) * (starts[starts.len() - 1] - starts[0] + 1)
+    images(cluster) * (starts[starts.len() - 1] - starts[0] + 1)
 }
 
 /// Each process opens the files for itself.
-fn lives(cluster: &Cluster) -> u64 {
-    cluster.functions().map(|function| function.lives).max().unwrap_or(1)
+fn images(cluster: &Cluster) -> u64 {
+    cluster.functions().map(|function| function.images).max().unwrap_or(1)
 }
 
 fn samples(layers: &[Vec<&Visited>]) -> u64 {

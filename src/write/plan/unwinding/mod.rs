@@ -11,7 +11,7 @@ use self::extents::AnchoredFile;
 pub use self::second_mappings::Cover;
 use super::choice::{Choice, Storage};
 use super::{Group, Plan, PlannedExtent, Request};
-use crate::model::{FunctionId, LifeId, MappedFileId, SourceId};
+use crate::model::{FunctionId, ImageId, JitFileId, MappedFileId};
 use crate::read::recording::{Backing, Processes};
 use crate::resolve::samples::Visit;
 use crate::write::elf::Layout;
@@ -31,33 +31,33 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
     let processes = request.processes;
     let last_inherited = last_inherited(request);
     let mut is_native = FxHashMap::default();
-    let mut families: FxHashMap<LifeId, Vec<Visited>> = FxHashMap::default();
+    let mut fork_trees: FxHashMap<ImageId, Vec<Visited>> = FxHashMap::default();
     for visits in request.stacks.visits.chunk_by(|a, b| a.function == b.function) {
-        let Visit { function: id, life, first, .. } = visits[0];
-        let start = request.sources.functions[id].start;
+        let Visit { function: id, image, first, .. } = visits[0];
+        let start = request.jit_code.functions[id].start;
         // A module inside a binary's makes libdw drop the binary's (`reify_segments`), and no later
         // stack gets through it. perf can name such code by the binary's own symbols.
         if let Some(Backing::File(file)) =
-            processes.mapping_at(life, start, first).map(|it| it.backing)
+            processes.mapping_at(image, start, first).map(|it| it.backing)
             && *is_native.entry(file).or_insert_with(|| (request.stacks.is_native)(file))
         {
             plan.slots[id] = None;
             plan.left_to_binaries += 1;
         } else if choice.is_anchored[id] {
-            let is_inherited = last_inherited.get(&request.sources.source_id(id)) >= Some(&id);
+            let is_inherited = last_inherited.get(&request.jit_code.jit_file_id(id)) >= Some(&id);
             let function =
-                Visited { owner: (!is_inherited).then_some(life), ..visited(request, visits) };
-            families.entry(processes.lives[life].family).or_default().push(function);
+                Visited { owner: (!is_inherited).then_some(image), ..visited(request, visits) };
+            fork_trees.entry(processes.images[image].fork_tree).or_default().push(function);
         }
     }
 
-    let bounds = file_bounds(processes, &families);
-    let mut families: Vec<_> = families.into_iter().collect();
-    families.sort_unstable_by_key(|(family, _)| *family);
-    for (_, functions) in &mut families {
+    let bounds = file_bounds(processes, &fork_trees);
+    let mut fork_trees: Vec<_> = fork_trees.into_iter().collect();
+    fork_trees.sort_unstable_by_key(|(fork_tree, _)| *fork_tree);
+    for (_, functions) in &mut fork_trees {
         functions.sort_unstable_by_key(|function| (function.range.start, function.id));
     }
-    let runs = families.iter().flat_map(|(id, functions)| clusters::runs(functions, &bounds[id]));
+    let runs = fork_trees.iter().flat_map(|(id, functions)| clusters::runs(functions, &bounds[id]));
     let arrangement = extents::arrange(&runs.collect::<Vec<_>>());
     plan.samples_in_doubt = arrangement.samples_in_doubt;
     for file in arrangement.files {
@@ -72,7 +72,7 @@ fn visited(request: &Request, visits: &[Visit]) -> Visited {
     let id = all.function;
     Visited {
         id,
-        range: request.sources.functions[id].range(),
+        range: request.jit_code.functions[id].range(),
         // Each member has a section and rows of its own, and a cut would cost a descriptor.
         group: Group { has_code: false, has_lines: false, ..request.group(id) },
         weight: request.weight(id),
@@ -81,17 +81,17 @@ fn visited(request: &Request, visits: &[Visit]) -> Visited {
         first_seen: all.first,
         last_seen: all.last,
         samples: all.samples,
-        lives: visits.len() as u64,
+        images: visits.len() as u64,
         owner: None,
     }
 }
 
-/// The last function of each source that more than one process shows. Counting those before it as
+/// The last function of each JIT file that more than one process shows. Counting those before it as
 /// inherited too keeps a parent's code together.
-fn last_inherited(request: &Request) -> FxHashMap<SourceId, FunctionId> {
+fn last_inherited(request: &Request) -> FxHashMap<JitFileId, FunctionId> {
     let shared =
         request.stacks.visits.windows(2).filter(|pair| pair[0].function == pair[1].function);
-    shared.map(|pair| (request.sources.source_id(pair[0].function), pair[0].function)).collect()
+    shared.map(|pair| (request.jit_code.jit_file_id(pair[0].function), pair[0].function)).collect()
 }
 
 fn add_file(plan: &mut Plan, choice: &Choice, file: AnchoredFile) {
@@ -112,15 +112,16 @@ fn add_file(plan: &mut Plan, choice: &Choice, file: AnchoredFile) {
     plan.files[file].extent = Some(Box::new(PlannedExtent { range: extent, neighbours }));
 }
 
-/// The sorted ends of the file mappings of every process in each of `families`.
+/// The sorted ends of the file mappings of every process in each of `fork trees`.
 fn file_bounds(
     processes: &Processes,
-    families: &FxHashMap<LifeId, Vec<Visited>>,
-) -> FxHashMap<LifeId, Vec<u64>> {
-    let mut bounds: FxHashMap<_, _> = families.keys().map(|family| (*family, Vec::new())).collect();
-    for life in &processes.lives {
-        if let Some(bounds) = bounds.get_mut(&life.family) {
-            bounds.extend_from_slice(life.memory.file_bounds());
+    fork_trees: &FxHashMap<ImageId, Vec<Visited>>,
+) -> FxHashMap<ImageId, Vec<u64>> {
+    let mut bounds: FxHashMap<_, _> =
+        fork_trees.keys().map(|fork_tree| (*fork_tree, Vec::new())).collect();
+    for image in &processes.images {
+        if let Some(bounds) = bounds.get_mut(&image.fork_tree) {
+            bounds.extend_from_slice(image.memory.file_bounds());
         }
     }
     bounds.values_mut().for_each(|bounds| bounds.sort_unstable());

@@ -8,16 +8,16 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{ElfId, FunctionId, LifeId, Moment};
+use crate::model::{ElfId, FunctionId, ImageId, Moment};
+use crate::read::discovery::MatchedFile;
 use crate::read::recording::{Backing, Mapping};
-use crate::read::sources::Source;
 use crate::write::elf::{Layout, MOST_ANCHORED_MEMBERS, MOST_ANCHORED_SPAN};
 use crate::write::plan::{Plan, PlannedExtent, Request};
 
 /// A whole anchored file, to be mapped right after the record that it covers.
 pub struct Cover {
     pub after: Moment,
-    pub life: LifeId,
+    pub image: ImageId,
     pub file: ElfId,
 }
 
@@ -29,11 +29,11 @@ struct SecondMapping<'run> {
 }
 
 pub fn add(plan: &mut Plan, request: &Request) {
-    let functions = &request.sources.functions;
+    let functions = &request.jit_code.functions;
     let mut budget = request.copy_budget;
-    for dump in request.sources.sources.iter().filter(|source| !source.is_fallback()) {
+    for dump in request.jit_code.matched_files.iter().filter(|matched| !matched.is_fallback()) {
         let mut by_address = None;
-        for second in second_mappings(request, dump.life) {
+        for second in second_mappings(request, dump.image) {
             let by_address = by_address.get_or_insert_with(|| loads_by_address(request, dump));
             let Range { start, end } = second.original;
             let from_start =
@@ -47,16 +47,16 @@ pub fn add(plan: &mut Plan, request: &Request) {
             let Some(left) = budget.checked_sub(size) else { return };
             budget = left;
             let file = add_file(plan, request, inside, &second);
-            plan.covers.push(Cover { after: second.mapping.moment, life: dump.life, file });
+            plan.covers.push(Cover { after: second.mapping.moment, image: dump.image, file });
         }
     }
 }
 
-fn second_mappings<'run>(request: &Request<'run>, life: LifeId) -> Vec<SecondMapping<'run>> {
+fn second_mappings<'run>(request: &Request<'run>, image: ImageId) -> Vec<SecondMapping<'run>> {
     let length = |mapping: &Mapping| mapping.range.end - mapping.range.start;
     let mut longest: FxHashMap<_, &Mapping> = FxHashMap::default();
     let mut found = Vec::new();
-    for mapping in request.processes.lives[life].memory.mappings() {
+    for mapping in request.processes.images[image].memory.mappings() {
         let Backing::File(file) = mapping.backing else { continue };
         if !mapping.is_executable {
             continue;
@@ -78,13 +78,13 @@ fn second_mappings<'run>(request: &Request<'run>, life: LifeId) -> Vec<SecondMap
 }
 
 /// The loads of `dump`, without any that starts inside another.
-fn loads_by_address(request: &Request, dump: &Source) -> Vec<FunctionId> {
-    let sources = request.sources;
-    let is_wanted = |id: &FunctionId| sources.is_used[*id] && sources.functions[*id].is_load();
+fn loads_by_address(request: &Request, dump: &MatchedFile) -> Vec<FunctionId> {
+    let jit_code = request.jit_code;
+    let is_wanted = |id: &FunctionId| jit_code.is_used[*id] && jit_code.functions[*id].is_load();
     let mut loads: Vec<_> = dump.function_ids().filter(is_wanted).collect();
-    loads.sort_by_key(|&id| sources.functions[id].start);
+    loads.sort_by_key(|&id| jit_code.functions[id].start);
     loads.dedup_by(|next, kept| {
-        sources.functions[*next].start < sources.functions[*kept].range().end
+        jit_code.functions[*next].start < jit_code.functions[*kept].range().end
     });
     loads
 }
@@ -97,7 +97,7 @@ fn add_file(
 ) -> ElfId {
     plan.start_file(Layout::Anchored, None);
     for &id in members {
-        let offset = request.sources.functions[id].start - second.original.start;
+        let offset = request.jit_code.functions[id].start - second.original.start;
         plan.add_copy(id, offset, request.weight(id));
     }
     let range = second.mapping.range.clone();

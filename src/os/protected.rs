@@ -9,13 +9,13 @@ use crate::api::{Error, Result};
 use crate::util::shown;
 
 #[derive(Clone, Default)]
-pub struct Kept {
+pub struct ProtectedPaths {
     inputs: Vec<(PathBuf, FileId)>,
     /// These need not exist yet.
     outputs: Vec<PathBuf>,
 }
 
-impl Kept {
+impl ProtectedPaths {
     pub fn add_input(&mut self, path: &Path) {
         let found = match PathKind::of(path) {
             PathKind::Standard => standard_input().and_then(|input| input.metadata()),

@@ -17,7 +17,7 @@ use crate::util::{Endian, counted, shown};
 const FEW_LOCATIONS: usize = 10;
 
 #[derive(Serialize)]
-pub struct SourceInspection {
+pub struct JitFileInspection {
     path: String,
     kind: Format,
     bytes: u64,
@@ -43,7 +43,7 @@ struct Usable {
     with_unwinding: u64,
 }
 
-impl SourceInspection {
+impl JitFileInspection {
     pub fn of(file: Mapped, kind: Format) -> Result<Self> {
         let parsed = Parsed::read(file, kind, Recorded { arch: None, endian: Endian::NATIVE })?;
         let Parsed { file, functions, history } = &parsed;

@@ -12,7 +12,7 @@ use super::score::Score;
 use super::shortlist::{FEW, Shortlist};
 use crate::api::{Result, Warning};
 use crate::format::perf_map;
-use crate::model::{LifeId, Pid};
+use crate::model::{ImageId, Pid};
 use crate::os;
 use crate::os::{FileId, id_at};
 use crate::read::jit_file::{Format, Parsed};
@@ -28,22 +28,23 @@ impl Matcher<'_> {
     pub fn match_maps(&mut self) {
         let processes = self.processes;
         let pids_of =
-            |found: &Match| Some((processes.lives[found.score.life].pid, found.parsed.file.pid?));
+            |found: &Match| Some((processes.images[found.score.image].pid, found.parsed.file.pid?));
         let inner_pids: FxHashMap<Pid, Pid> = self.matches.iter().filter_map(pids_of).collect();
-        let has_jit = |id: LifeId| {
+        let has_jit = |id: ImageId| {
             processes
-                .lives_of(processes.lives[id].pid)
+                .images_of(processes.images[id].pid)
                 .iter()
                 .any(|&id| processes.has_jit_memory(id))
         };
         let mut shelf = Shelf::default();
-        for (id, life) in processes.lives.iter_enumerated() {
-            if processes.lives_of(life.pid).last() == Some(&id) && !processes.is_injected(life.pid)
+        for (id, image) in processes.images.iter_enumerated() {
+            if processes.images_of(image.pid).last() == Some(&id)
+                && !processes.is_injected(image.pid)
             {
-                let is_running = has_jit(id) && life.exited.is_none();
+                let is_running = has_jit(id) && image.exited.is_none();
                 let live_inner =
-                    || is_running.then(|| os::inner_pid(life.pid.0)).flatten().map(Pid);
-                let inner = inner_pids.get(&life.pid).copied().or_else(live_inner);
+                    || is_running.then(|| os::inner_pid(image.pid.0)).flatten().map(Pid);
+                let inner = inner_pids.get(&image.pid).copied().or_else(live_inner);
                 self.match_map(&mut shelf, id, inner, has_jit(id));
             }
         }
@@ -70,23 +71,23 @@ impl Matcher<'_> {
             |path: &PathBuf| Some((path.clone(), Pid(perf_map::pid_in_name(name_of(path))?)));
         let contained = in_tmp.iter().filter_map(with_pid).filter(|(_, pid)| *pid < FIRST_HOST_PID);
         let maps = self.finder.listed.iter().filter_map(with_pid).chain(contained);
-        maps.filter(|(_, pid)| *pid < FIRST_HOST_PID || self.processes.lives_of(*pid).is_empty())
+        maps.filter(|(_, pid)| *pid < FIRST_HOST_PID || self.processes.images_of(*pid).is_empty())
             .filter(|(path, _)| id_at(path).is_some_and(|file| self.tried.insert(file)))
             .map(|(path, pid)| Foreign { path, format: Format::PerfMap, pid: Some(pid) })
             .collect()
     }
 
-    /// Takes the best of the maps that have the life's PID, or the `inner` one of its container.
-    fn match_map(&mut self, shelf: &mut Shelf, life: LifeId, inner: Option<Pid>, has_jit: bool) {
-        let outer = self.processes.lives[life].pid;
+    /// Takes the best of the maps that have the image's PID, or the `inner` one of its container.
+    fn match_map(&mut self, shelf: &mut Shelf, image: ImageId, inner: Option<Pid>, has_jit: bool) {
+        let outer = self.processes.images[image].pid;
         let mut scored: Vec<(FileId, Score)> = Vec::new();
         for pid in [outer].into_iter().chain(inner.filter(|&inner| inner != outer)) {
             let recorded = PathBuf::from(format!("/tmp/perf-{pid}.map"));
             if has_jit {
-                self.note_search(life, &recorded);
+                self.note_search(image, &recorded);
             }
-            for file in self.map_candidates(shelf, life, pid, &recorded) {
-                let score = self.score_by_pid(&shelf.maps[&file], life);
+            for file in self.map_candidates(shelf, image, pid, &recorded) {
+                let score = self.score_by_pid(&shelf.maps[&file], image);
                 // Many containers share an inner PID, so there the addresses must agree.
                 scored.extend(
                     score
@@ -111,11 +112,11 @@ impl Matcher<'_> {
         }
     }
 
-    /// The maps of `pid` that could be a life's, in the order of preference. All are on the shelf.
+    /// The maps of `pid` that could be a process image's, in the order of preference. All are on the shelf.
     fn map_candidates(
         &self,
         shelf: &mut Shelf,
-        life: LifeId,
+        image: ImageId,
         pid: Pid,
         recorded: &Path,
     ) -> Vec<FileId> {
@@ -140,12 +141,12 @@ impl Matcher<'_> {
         let mut files = match listed.len() {
             0..=FEW => listed.clone(),
             _ => shortlist
-                .in_memory_of(self.processes, life)
+                .in_memory_of(self.processes, image)
                 .into_iter()
                 .map(|number| listed[number])
                 .collect(),
         };
-        for file in shelve(maps, self.finder.at_known_paths(life, recorded)) {
+        for file in shelve(maps, self.finder.at_known_paths(image, recorded)) {
             files.extend((!files.contains(&file)).then_some(file));
         }
         files.retain(|file| !self.tried.contains(file) && maps.contains_key(file));

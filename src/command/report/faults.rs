@@ -2,23 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use super::Verdict;
+use super::Outcome;
 use crate::api::{Code, Warning};
 use crate::command::analysis::Analysis;
-use crate::model::SourceId;
+use crate::model::JitFileId;
 use crate::resolve::symbols::FileSymbols;
 use crate::runtime;
 use crate::util::{counted, shown};
 
-impl Verdict {
+impl Outcome {
     pub(super) fn add_faults(&mut self, analysis: &Analysis) {
         let Analysis { recording, discovery, symbols, .. } = analysis;
-        let mut always_cut = BTreeMap::<_, Vec<SourceId>>::new();
-        for (id, FileSymbols { file, faults, .. }) in symbols.by_source.iter_enumerated() {
+        let mut always_cut = BTreeMap::<_, Vec<JitFileId>>::new();
+        for (id, FileSymbols { file, faults, .. }) in symbols.by_jit_file.iter_enumerated() {
             for warning in faults.reports(file).filter_map(|fault| fault.warning(file.path())) {
-                let life = discovery.sources.sources[id].life;
+                let image = discovery.jit_code.matched_files[id].image;
                 let program = (warning.code == Code::DUMP_TRUNCATED.name)
-                    .then(|| runtime::program_of(&recording.processes.binaries(life)))
+                    .then(|| runtime::program_of(&recording.processes.binaries(image)))
                     .flatten();
                 match program.and_then(|program| Some((program.name, program.cut_dump_advice?))) {
                     Some(key) => always_cut.entry(key).or_default().push(id),
@@ -33,13 +33,16 @@ impl Verdict {
 }
 
 /// One warning for all the dumps of a program that never finishes any.
-fn cut_dumps(analysis: &Analysis, program: &str, advice: &str, dumps: &[SourceId]) -> Warning {
+fn cut_dumps(analysis: &Analysis, program: &str, advice: &str, dumps: &[JitFileId]) -> Warning {
     let Analysis { discovery, usage, .. } = analysis;
-    let sources = &discovery.sources.sources;
-    let lost =
-        |dump: &SourceId| usage.counts.unreported.get(&sources[*dump].life).map_or(0, |n| *n);
-    let has_map = |dump: &SourceId| {
-        sources.iter().any(|other| other.is_fallback() && other.life == sources[*dump].life)
+    let matched_files = &discovery.jit_code.matched_files;
+    let lost = |dump: &JitFileId| {
+        usage.counts.unreported.get(&matched_files[*dump].image).map_or(0, |n| *n)
+    };
+    let has_map = |dump: &JitFileId| {
+        matched_files
+            .iter()
+            .any(|other| other.is_fallback() && other.image == matched_files[*dump].image)
     };
     let costliest = dumps.iter().copied().max_by_key(lost).unwrap_or(dumps[0]);
     let cause = format!(

@@ -9,7 +9,7 @@ use super::find::{name_of, number_in_name};
 use super::matcher::{FIRST_HOST_PID, Foreign, Matcher};
 use crate::format::sniff::{FileKind, sniff};
 use crate::format::{jitdump, oprofile};
-use crate::model::{LifeId, Pid};
+use crate::model::{ImageId, Pid};
 use crate::os::id_at;
 use crate::read::jit_file::{Format, JitFile};
 use crate::read::recording::is_dump_name;
@@ -31,7 +31,7 @@ impl Matcher<'_> {
         let processes = self.processes;
         let mut known = Fingerprints::default();
         for found in &self.matches {
-            known.extend(fingerprints(processes.lives[found.score.life].pid, &found.parsed.file));
+            known.extend(fingerprints(processes.images[found.score.image].pid, &found.parsed.file));
         }
         let mut foreign = Vec::new();
         for path in self.dump_paths() {
@@ -39,42 +39,42 @@ impl Matcher<'_> {
                 foreign.extend(self.match_dump(path, &mut known));
             }
         }
-        let named = |(marker, _): &Unmet| (marker.life, number_in_name(name_of(&marker.path)));
+        let named = |(marker, _): &Unmet| (marker.image, number_in_name(name_of(&marker.path)));
         let marked: FxHashSet<_> = unmet.iter().map(named).collect();
-        self.match_by_address(foreign, |life, pid| marked.contains(&(life, Some(pid))));
+        self.match_by_address(foreign, |image, pid| marked.contains(&(image, Some(pid))));
 
         // A dump that was renamed stands in for the one that its process marked.
-        let mut lacking: FxHashMap<LifeId, isize> = FxHashMap::default();
-        processes.markers.iter().for_each(|marker| *lacking.entry(marker.life).or_default() += 1);
+        let mut lacking: FxHashMap<ImageId, isize> = FxHashMap::default();
+        processes.markers.iter().for_each(|marker| *lacking.entry(marker.image).or_default() += 1);
         for found in &self.matches {
-            let heirs = found.early_mappers.iter().filter(|&&life| life != found.score.life);
+            let heirs = found.early_mappers.iter().filter(|&&image| image != found.score.image);
             heirs
-                .chain([&found.score.life])
-                .for_each(|&life| *lacking.entry(life).or_default() -= 1);
+                .chain([&found.score.image])
+                .for_each(|&image| *lacking.entry(image).or_default() -= 1);
         }
         self.log.warnings.extend(
             unmet
                 .into_iter()
-                .map(|(marker, why)| (marker.life, why))
-                .filter(|(life, _)| lacking[life] > 0),
+                .map(|(marker, why)| (marker.image, why))
+                .filter(|(image, _)| lacking[image] > 0),
         );
     }
 
     /// The listed dumps, then those where runtimes put them for the processes with JIT memory.
     fn dump_paths(&mut self) -> Vec<PathBuf> {
-        let marked: FxHashSet<LifeId> =
-            self.processes.markers.iter().map(|marker| marker.life).collect();
+        let marked: FxHashSet<ImageId> =
+            self.processes.markers.iter().map(|marker| marker.image).collect();
         let mut paths = self.finder.listed.clone();
         paths.retain(|path| name_of(path).ends_with(b".dump"));
-        for (id, life) in self.processes.lives.iter_enumerated() {
-            if life.memory.has_jit_memory {
-                let jitdump = PathBuf::from(format!("/tmp/jit-{}.dump", life.pid));
+        for (id, image) in self.processes.images.iter_enumerated() {
+            if image.memory.has_jit_memory {
+                let jitdump = PathBuf::from(format!("/tmp/jit-{}.dump", image.pid));
                 if !marked.contains(&id) {
                     self.note_search(id, &jitdump);
                 }
                 paths.push(jitdump);
                 paths.extend(
-                    OPROFILE_FOLDERS.map(|folder| format!("{folder}/{}.dump", life.pid).into()),
+                    OPROFILE_FOLDERS.map(|folder| format!("{folder}/{}.dump", image.pid).into()),
                 );
             }
         }
@@ -92,7 +92,7 @@ impl Matcher<'_> {
         let named = number_in_name(name).filter(|_| is_oprofile || is_dump_name(name));
         let is_dump = matches!(sniff(bytes), FileKind::Jitdump | FileKind::Oprofile);
         let foreign = |pid| is_dump.then(|| Foreign { path: path.clone(), format, pid: Some(pid) });
-        let recorded = |pid| Some((pid, *self.processes.lives_of(pid).last()?));
+        let recorded = |pid| Some((pid, *self.processes.images_of(pid).last()?));
         let Some((pid, last)) = stated.into_iter().chain(named).find_map(recorded) else {
             return foreign(stated.or(named)?);
         };
@@ -110,7 +110,7 @@ impl Matcher<'_> {
             return None;
         }
         // With neither a marker nor a clock, only its addresses can vouch for a second dump.
-        let is_second = !score.clock.is_exact() && self.matched.contains(&score.life);
+        let is_second = !score.clock.is_exact() && self.matched.contains(&score.image);
         if score.inside == 0 && !parsed.functions.is_empty() && (may_be_contained || is_second) {
             return foreign(pid);
         }

@@ -1,14 +1,14 @@
-//! Tells of JIT code that no source reports, and what to switch on.
+//! Tells of JIT code that no JIT file reports, and what to switch on.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Verdict;
+use super::Outcome;
 use crate::api::{Code, Samples, Warning};
-use crate::model::LifeId;
+use crate::model::ImageId;
+use crate::read::discovery::Discovery;
 use crate::read::recording::{Processes, Recording};
-use crate::read::sources::Discovery;
 use crate::resolve::samples::SampleCounts;
 use crate::runtime;
 use crate::util::{counted, shown};
@@ -18,7 +18,7 @@ const STUB_SHARE: u64 = 20;
 
 const FLUSH: &str = "let the process exit normally, as a runtime may write nothing out until then";
 
-impl Verdict {
+impl Outcome {
     pub(super) fn add_no_jit_code(
         &mut self,
         recording: &Recording,
@@ -27,44 +27,44 @@ impl Verdict {
     ) {
         let processes = &recording.processes;
         let with_switch = |id| Some((id, runtime::switch(&processes.binaries(id))?));
-        let known = processes.lives.indices().take(10_000).filter_map(with_switch);
+        let known = processes.images.indices().take(10_000).filter_map(with_switch);
         let likeliest = known.max_by_key(|(id, _)| {
-            (counts.unreported.get(id), processes.lives[*id].memory.has_jit_memory)
+            (counts.unreported.get(id), processes.images[*id].memory.has_jit_memory)
         });
         let cause = format!("no JIT code was found for {}", shown(&recording.input.path));
         // A process that wrote a file had its switch on.
-        let mut files = discovery.sources.sources.iter().zip(&discovery.files);
-        let is_likeliest = |life| likeliest.is_none_or(|(id, _)| id == life);
-        let advice = match files.find(|(source, _)| is_likeliest(source.life)) {
+        let mut files = discovery.jit_code.matched_files.iter().zip(&discovery.files);
+        let is_likeliest = |image| likeliest.is_none_or(|(id, _)| id == image);
+        let advice = match files.find(|(matched, _)| is_likeliest(matched.image)) {
             Some((_, file)) => &format!("{} has no functions, so {FLUSH}", shown(file.path())),
             None => likeliest.map_or(runtime::ANY_SWITCH, |(_, switch)| switch),
         };
         self.warn(Code::NO_JIT_CODE, &cause, advice);
     }
 
-    /// Returns the warning on code that a source leaves out, if there is much of it.
+    /// Returns the warning on code that a JIT file leaves out, if there is much of it.
     pub(super) fn add_unreported(
         &mut self,
         processes: &Processes,
         discovery: &Discovery,
         counts: &SampleCounts,
     ) -> Option<Warning> {
-        let Discovery { sources, files, log } = discovery;
-        let mut is_damaged: FxHashMap<LifeId, bool> =
-            sources.heirs().map(|heir| (heir, false)).collect();
-        for (source, file) in sources.sources.iter().zip(files) {
-            for life in source.lives(processes) {
-                *is_damaged.entry(life).or_default() |= file.lost_records();
+        let Discovery { jit_code, files, log } = discovery;
+        let mut is_damaged: FxHashMap<ImageId, bool> =
+            jit_code.heirs().map(|heir| (heir, false)).collect();
+        for (matched, file) in jit_code.matched_files.iter().zip(files) {
+            for image in matched.images(processes) {
+                *is_damaged.entry(image).or_default() |= file.lost_records();
             }
         }
-        let explained: FxHashSet<LifeId> = log.warnings.iter().map(|(life, _)| *life).collect();
+        let explained: FxHashSet<ImageId> = log.warnings.iter().map(|(image, _)| *image).collect();
         let Samples { unnamed, jit_unnamed, jit_named, .. } = &mut self.report.samples;
-        let mut sourceless: BTreeMap<_, Vec<LifeId>> = BTreeMap::new();
+        let mut sourceless: BTreeMap<_, Vec<ImageId>> = BTreeMap::new();
         for (&id, &count) in counts.unreported.iter().collect::<BTreeMap<_, _>>() {
             let lineage = || processes.lineage(id, Default::default()).map(|(id, _)| id);
             match lineage().filter_map(|id| is_damaged.get(&id)).max() {
                 Some(true) => unnamed.source_damaged += count,
-                None if !processes.lives[id].is_injected => {
+                None if !processes.images[id].is_injected => {
                     unnamed.no_source += count;
                     if !lineage().any(|id| explained.contains(&id)) {
                         sourceless
@@ -80,14 +80,14 @@ impl Verdict {
         *jit_unnamed = unnamed.causes().map(|(count, _)| count).sum();
 
         let stubs = (*jit_named + *jit_unnamed) / STUB_SHARE;
-        for (switch, lives) in sourceless {
-            let others = if lives.len() > 1 {
-                format!(" and {} more", lives.len() - 1)
+        for (switch, images) in sourceless {
+            let others = if images.len() > 1 {
+                format!(" and {} more", images.len() - 1)
             } else {
                 String::new()
             };
-            let process = &processes.lives[lives[0]];
-            let samples = lives.iter().map(|life| counts.unreported[life]).sum();
+            let process = &processes.images[images[0]];
+            let samples = images.iter().map(|image| counts.unreported[image]).sum();
             let cause = format!(
                 "no dump or map was found for {process}{others}, with {} in JIT memory",
                 counted(samples, "sample")

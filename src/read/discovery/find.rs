@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::api::{Code, Error, Options, Result, Warning};
 use crate::format::perf_map;
-use crate::model::{LifeId, Pid, Recorded};
+use crate::model::{ImageId, Pid, Recorded};
 use crate::os;
 use crate::os::{FileId, Mapped, id_at};
 use crate::read::jit_file::{Format, Parsed};
@@ -59,12 +59,12 @@ impl<'run> Finder<'run> {
         existing(numbers.into_iter().flatten().map(|&number| self.listed[number].clone()))
     }
 
-    /// The further files that could be the one that `life` knew as `recorded`.
-    pub fn at_known_paths(&self, life: LifeId, recorded: &Path) -> Vec<(FileId, PathBuf)> {
+    /// The further files that could be the one that `image` knew as `recorded`.
+    pub fn at_known_paths(&self, image: ImageId, recorded: &Path) -> Vec<(FileId, PathBuf)> {
         let name = recorded.file_name().unwrap_or_default();
-        let life = &self.recording.processes.lives[life];
-        let root = os::process_root(life.pid.0)
-            .filter(|_| life.exited.is_none() && life.replaced.is_none());
+        let image = &self.recording.processes.images[image];
+        let root = os::process_root(image.pid.0)
+            .filter(|_| image.exited.is_none() && image.replaced.is_none());
         let inside = root.map(|root| root.join(recorded.strip_prefix("/").unwrap_or(recorded)));
         existing(
             [self.recording.input.folder().join(name), recorded.to_owned()]

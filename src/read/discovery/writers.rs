@@ -8,13 +8,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::founder::{Founding, LatestPids};
 use super::matcher::Match;
-use crate::model::{Function, LifeId, Pid, SourceTime};
+use crate::model::{DumpTime, Function, ImageId, Pid};
 use crate::read::recording::Processes;
 use crate::util::limits;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Writer {
-    Recorded(LifeId),
+    Recorded(ImageId),
     /// A process that is not in the recording, by the dump's number for it.
     Absent(Pid),
     /// Some fork of the dump's founder, which may be in the recording under another number.
@@ -32,10 +32,10 @@ fn signature(function: &Function) -> Signature {
 pub struct Writers {
     /// The dump's number for the process that began it.
     pub founder_pid: Pid,
-    /// Empty if the source's own life wrote everything.
+    /// Empty if the JIT file's own image wrote everything.
     others: FxHashMap<Signature, Writer>,
     /// Each recorded writer, with the time of its first record.
-    pub first_times: Vec<(LifeId, SourceTime)>,
+    pub first_times: Vec<(ImageId, DumpTime)>,
 }
 
 /// What one thread wrote.
@@ -43,26 +43,26 @@ struct Stint {
     signature: Signature,
     pid: Pid,
     tid: Pid,
-    times: RangeInclusive<SourceTime>,
+    times: RangeInclusive<DumpTime>,
 }
 
-/// The lives that were forked during the recording, by family and in order.
-pub struct Forks(FxHashMap<LifeId, Vec<LifeId>>);
+/// The images that were forked during the recording, by fork tree and in order.
+pub struct Forks(FxHashMap<ImageId, Vec<ImageId>>);
 
 impl Forks {
     pub fn new(processes: &Processes) -> Self {
-        let mut forks: FxHashMap<LifeId, Vec<LifeId>> = FxHashMap::default();
-        for (id, life) in
-            processes.lives.iter_enumerated().filter(|(_, life)| life.parent.is_some())
+        let mut forks: FxHashMap<ImageId, Vec<ImageId>> = FxHashMap::default();
+        for (id, image) in
+            processes.images.iter_enumerated().filter(|(_, image)| image.parent.is_some())
         {
-            forks.entry(life.family).or_default().push(id);
+            forks.entry(image.fork_tree).or_default().push(id);
         }
         Self(forks)
     }
 }
 
 impl Writers {
-    /// `None` for the source's own life.
+    /// `None` for the JIT file's own image.
     #[inline]
     pub fn of(&self, function: &Function) -> Option<Writer> {
         self.others.get(&signature(function)).copied()
@@ -85,28 +85,31 @@ impl Writers {
         let stints = stints(&found.parsed.functions);
         let stated: Vec<_> = stints.iter().map(|stint| (stint.pid, stint.tid)).collect();
         let founding = Founding::of(found, &stated, latest, processes);
-        let life = founding.founder.unwrap_or(found.score.life);
+        let image = founding.founder.unwrap_or(found.score.image);
         // A dump can go on through an exec.
-        let images =
-            processes.lives_of(processes.lives[life].pid).iter().filter(|&&image| image >= life);
+        let images = processes
+            .images_of(processes.images[image].pid)
+            .iter()
+            .filter(|&&later| later >= image);
         let holders = found.early_mappers.iter().chain(images.take(limits::ANCESTORS));
-        let families: FxHashSet<LifeId> = holders.map(|&id| processes.lives[id].family).collect();
-        let founder_pid = found.parsed.file.pid.unwrap_or(processes.lives[life].pid);
+        let fork_trees: FxHashSet<ImageId> =
+            holders.map(|&id| processes.images[id].fork_tree).collect();
+        let founder_pid = found.parsed.file.pid.unwrap_or(processes.images[image].pid);
         let search = Search {
             found,
             processes,
             founding: &founding,
             founder_pid,
-            has_forks: families.iter().any(|family| forks.0.contains_key(family)),
-            forks: forks.0.get(&processes.lives[life].family).map_or(&[], Vec::as_slice),
-            families,
+            has_forks: fork_trees.iter().any(|fork_tree| forks.0.contains_key(fork_tree)),
+            forks: forks.0.get(&processes.images[image].fork_tree).map_or(&[], Vec::as_slice),
+            fork_trees,
         };
         let mut writers = Self { founder_pid, ..Self::default() };
         for (stint, writer) in stints.iter().zip(search.identify(&stints)) {
             if let Writer::Recorded(recorded) = writer {
                 writers.first_times.push((recorded, *stint.times.start()));
             }
-            if writer != Writer::Recorded(life) {
+            if writer != Writer::Recorded(image) {
                 writers.others.insert(stint.signature, writer);
             }
         }
@@ -142,11 +145,11 @@ struct Search<'run> {
     processes: &'run Processes,
     founding: &'run Founding,
     founder_pid: Pid,
-    /// Those whose lives can hold the dump open.
-    families: FxHashSet<LifeId>,
+    /// Those whose images can hold the dump open.
+    fork_trees: FxHashSet<ImageId>,
     has_forks: bool,
-    /// Of the founder's family.
-    forks: &'run [LifeId],
+    /// Of the founder's fork tree.
+    forks: &'run [ImageId],
 }
 
 impl Search<'_> {
@@ -154,7 +157,8 @@ impl Search<'_> {
         let founder = self.founding.founder;
         let as_founder = founder.map_or(Writer::Absent(self.founder_pid), Writer::Recorded);
         // The recording shows every fork of a process whose start it saw.
-        if founder.is_some_and(|life| self.processes.lives[life].born.is_some()) && !self.has_forks
+        if founder.is_some_and(|image| self.processes.images[image].born.is_some())
+            && !self.has_forks
         {
             return vec![as_founder; stints.len()];
         }
@@ -175,53 +179,56 @@ impl Search<'_> {
         let writer = |pid: Pid| match self.founding.has_recorded_pids {
             _ if pid == self.founder_pid => as_founder,
             true => self.related(pid).map_or(Writer::Absent(pid), Writer::Recorded),
-            false => paired.get(&pid).map_or(Writer::Unidentified, |&life| Writer::Recorded(life)),
+            false => {
+                paired.get(&pid).map_or(Writer::Unidentified, |&image| Writer::Recorded(image))
+            }
         };
         pids.into_iter().map(writer).collect()
     }
 
-    /// The life that has this thread, of those that can hold the dump open.
-    fn related(&self, tid: Pid) -> Option<LifeId> {
+    /// The image that has this thread, of those that can hold the dump open.
+    fn related(&self, tid: Pid) -> Option<ImageId> {
         let processes = self.processes;
-        let lives = processes.with_thread(tid).flat_map(|pid| processes.lives_of(pid)).copied();
-        lives.take(limits::ANCESTORS).find(|&id| {
-            let family = processes.lives[id].family;
-            self.families.contains(&family) || processes.lives[family].is_undescribed()
+        let images = processes.with_thread(tid).flat_map(|pid| processes.images_of(pid)).copied();
+        images.take(limits::ANCESTORS).find(|&id| {
+            let fork_tree = processes.images[id].fork_tree;
+            self.fork_trees.contains(&fork_tree) || processes.images[fork_tree].is_undescribed()
         })
     }
 
     /// In a container the records hold PIDs that the recording does not. A writer is the one fork
     /// that lived while it wrote. If every fork wrote, the two kinds of PID also rise together.
-    fn pair_with_forks(&self, stints: &[Stint], pids: &[Pid]) -> FxHashMap<Pid, LifeId> {
+    fn pair_with_forks(&self, stints: &[Stint], pids: &[Pid]) -> FxHashMap<Pid, ImageId> {
         const MOST_PAIRS: usize = 10_000_000;
-        let lives = &self.processes.lives;
+        let images = &self.processes.images;
         let clock = self.found.score.clock;
-        let mut writers: BTreeMap<Pid, RangeInclusive<SourceTime>> = BTreeMap::new();
+        let mut writers: BTreeMap<Pid, RangeInclusive<DumpTime>> = BTreeMap::new();
         for (stint, &pid) in stints.iter().zip(pids).filter(|(_, pid)| **pid != self.founder_pid) {
             let times = writers.entry(pid).or_insert(stint.times.clone());
             *times = *times.start()..=*times.end().max(stint.times.end());
         }
-        let sees_every_fork = self.founding.founder.is_some_and(|life| lives[life].born.is_some());
+        let sees_every_fork =
+            self.founding.founder.is_some_and(|image| images[image].born.is_some());
         if !sees_every_fork || writers.len().saturating_mul(self.forks.len()) > MOST_PAIRS {
             return FxHashMap::default();
         }
-        let lived = |id: LifeId, times: &RangeInclusive<SourceTime>| {
-            let life = &lives[id];
+        let lived = |id: ImageId, times: &RangeInclusive<DumpTime>| {
+            let image = &images[id];
             let last = clock.convert(*times.end());
             !clock.is_exact()
-                || life.born.is_some_and(|born| born.time <= clock.convert(*times.start()))
-                    && life.replaced.or(life.exited).is_none_or(|end| last <= end)
+                || image.born.is_some_and(|born| born.time <= clock.convert(*times.start()))
+                    && image.replaced.or(image.exited).is_none_or(|end| last <= end)
         };
-        let workers = || self.forks.iter().copied().filter(|&id| lives[id].replaced.is_none());
+        let workers = || self.forks.iter().copied().filter(|&id| images[id].replaced.is_none());
         let in_order = || writers.iter().zip(workers());
         if workers().count() == writers.len()
-            && in_order().all(|((_, times), life)| lived(life, times))
+            && in_order().all(|((_, times), image)| lived(image, times))
         {
-            return in_order().map(|((&pid, _), life)| (pid, life)).collect();
+            return in_order().map(|((&pid, _), image)| (pid, image)).collect();
         }
         let only_fork = |(&pid, times)| {
             let mut alive = self.forks.iter().copied().filter(|&id| lived(id, times));
-            alive.next().filter(|_| alive.next().is_none()).map(|life| (pid, life))
+            alive.next().filter(|_| alive.next().is_none()).map(|image| (pid, image))
         };
         writers.iter().filter_map(only_fork).collect()
     }

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::model::{LifeId, SourceTime, Time, TimeUnit};
+use crate::model::{DumpTime, ImageId, Time, TimeUnit};
 use crate::read::jit_file::{Parsed, sample_of};
 use crate::read::recording::Processes;
 
@@ -15,7 +15,7 @@ pub struct Shortlist {
     /// The starts of a sample of each file's functions, in order.
     by_address: Vec<(u64, usize)>,
     /// When each was begun, in order. `None` unless all count nanoseconds from boot.
-    by_time: Option<Vec<(SourceTime, usize)>>,
+    by_time: Option<Vec<(DumpTime, usize)>>,
 }
 
 impl Shortlist {
@@ -33,9 +33,9 @@ impl Shortlist {
         Self { by_address, by_time: have_times.then_some(by_time) }
     }
 
-    /// The files with functions in a life's JIT memory, some more than once.
-    fn hits(&self, processes: &Processes, life: LifeId) -> impl Iterator<Item = usize> {
-        let mappings = processes.ancestry(life).flat_map(|life| life.memory.mappings());
+    /// The files with functions in a process image's JIT memory, some more than once.
+    fn hits(&self, processes: &Processes, image: ImageId) -> impl Iterator<Item = usize> {
+        let mappings = processes.ancestry(image).flat_map(|image| image.memory.mappings());
         let mut seen = FxHashSet::default();
         let areas =
             mappings.filter(move |mapping| mapping.is_jit_memory() && seen.insert(&mapping.range));
@@ -47,27 +47,27 @@ impl Shortlist {
         })
     }
 
-    /// The files with functions in a life's JIT memory, in the order of their numbers.
-    pub fn in_memory_of(&self, processes: &Processes, life: LifeId) -> Vec<usize> {
-        let files: FxHashSet<usize> = self.hits(processes, life).collect();
+    /// The files with functions in a process image's JIT memory, in the order of their numbers.
+    pub fn in_memory_of(&self, processes: &Processes, image: ImageId) -> Vec<usize> {
+        let files: FxHashSet<usize> = self.hits(processes, image).collect();
         let mut files = Vec::from_iter(files);
         files.sort_unstable();
         files
     }
 
-    /// The dumps that a life could have mapped at `marked`. Without address randomisation every
+    /// The dumps that a process image could have mapped at `marked`. Without address randomisation every
     /// dump lies in its memory, and then the time alone narrows them.
     pub fn for_marker(
         &self,
         processes: &Processes,
-        life: LifeId,
+        image: ImageId,
         marked: Option<Time>,
     ) -> Vec<usize> {
         let Some((by_time, marked)) = self.by_time.as_ref().zip(marked) else {
-            return self.in_memory_of(processes, life);
+            return self.in_memory_of(processes, image);
         };
         let mut files = FxHashSet::default();
-        for file in self.hits(processes, life) {
+        for file in self.hits(processes, image) {
             if files.insert(file) && files.len() > FEW {
                 break;
             }

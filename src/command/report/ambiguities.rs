@@ -2,71 +2,71 @@
 
 use std::collections::BTreeMap;
 
-use super::Verdict;
+use super::Outcome;
 use crate::api::Code;
-use crate::model::{SourceTime, TimeUnit};
+use crate::model::{DumpTime, TimeUnit};
 use crate::read::clock::has_monotonic_clock;
+use crate::read::discovery::{Discovery, MatchedFile};
 use crate::read::recording::Recording;
-use crate::read::sources::{Discovery, Source};
 use crate::resolve::samples::SampleCounts;
-use crate::resolve::timeline::Doubt;
+use crate::resolve::timeline::Ambiguity;
 use crate::util::counted;
 
-impl Verdict {
-    pub(super) fn add_doubts(
+impl Outcome {
+    pub(super) fn add_ambiguities(
         &mut self,
         recording: &Recording,
         discovery: &Discovery,
         counts: &SampleCounts,
     ) {
-        for (&(source, doubt), &count) in counts.in_doubt.iter().collect::<BTreeMap<_, _>>() {
-            let clock_advice = clock_advice(recording, &discovery.sources.sources[source]);
-            let (code, what, advice) = match doubt {
-                Doubt::EstimatedClock => (
+        for (&(matched, ambiguity), &count) in counts.in_doubt.iter().collect::<BTreeMap<_, _>>() {
+            let clock_advice = clock_advice(recording, &discovery.jit_code.matched_files[matched]);
+            let (code, what, advice) = match ambiguity {
+                Ambiguity::EstimatedClock => (
                     Code::CLOCK_ESTIMATED,
                     "at reused addresses rest on an estimate of the dump's clock",
                     clock_advice,
                 ),
-                Doubt::MapOverlap => (
+                Ambiguity::MapOverlap => (
                     Code::MAP_OVERLAP,
                     "lie where entries with different names overlap, and got the later entry's name",
                     "record under `jitinject capture` to give the entries times",
                 ),
-                Doubt::CoarseTime => (
+                Ambiguity::CoarseTime => (
                     Code::CLOCK_COARSE,
                     "fell in the second in which their address changed hands, and got no name",
                     "use a jitdump, which has exact times",
                 ),
-                Doubt::NoTimes => (
+                Ambiguity::NoTimes => (
                     Code::NO_TIMES,
                     "lie at addresses that several functions held, and without times got no name",
                     clock_advice,
                 ),
-                Doubt::SeenLate => (
+                Ambiguity::SeenLate => (
                     Code::CAPTURE_LATE,
                     "fell between two looks at the map in which their address changed hands, and got no name",
                     "start capture before perf, and leave it a free CPU",
                 ),
-                Doubt::Inheritance => (
+                Ambiguity::Inheritance => (
                     Code::INHERITANCE_UNKNOWN,
                     "lie in forked processes that may or may not have this code, and got no name",
                     "record from before the fork, in one piece and in the processes' own PID namespace",
                 ),
             };
-            if !matches!(doubt, Doubt::EstimatedClock | Doubt::MapOverlap) {
+            if !matches!(ambiguity, Ambiguity::EstimatedClock | Ambiguity::MapOverlap) {
                 self.report.samples.unnamed.ambiguous += count;
             }
             let cause = format!("{} {what}", counted(count, "sample"));
-            self.warn_about(code, discovery.files[source].path(), &cause, advice);
+            self.warn_about(code, discovery.files[matched].path(), &cause, advice);
         }
     }
 }
 
 /// What would make the clocks agree, of the things that were not done already.
-fn clock_advice(recording: &Recording, source: &Source) -> &'static str {
-    let history = &source.history;
+fn clock_advice(recording: &Recording, matched: &MatchedFile) -> &'static str {
+    let history = &matched.history;
     let needs_other_times =
-        history.last_time == SourceTime(0) || history.unit == TimeUnit::CounterTick;
+        history.last_time == DumpTime(0) || history.unit == TimeUnit::CounterTick;
     match (has_monotonic_clock(recording), needs_other_times) {
         (true, true) => "make the runtime write CLOCK_MONOTONIC times into its dump",
         (false, true) => {

@@ -40,7 +40,7 @@ impl Candidates {
             namesakes
                 .entry(name_of(&marker.path))
                 .or_insert_with(|| number_all(finder.namesakes(&marker.path)));
-            others.push(number_all(finder.at_known_paths(marker.life, &marker.path)));
+            others.push(number_all(finder.at_known_paths(marker.image, &marker.path)));
         }
         let dumps: Vec<_> =
             paths.par_iter().map(|path| finder.read(path, Format::Jitdump)).collect();
@@ -60,7 +60,8 @@ impl Candidates {
             let mut ranks: Vec<usize> = (0..listed.len().min(FEW)).collect();
             if listed.len() > FEW {
                 let shortlist = shortlists.entry(name).or_insert_with(|| shortlist_of(listed));
-                ranks = shortlist.for_marker(&finder.recording.processes, marker.life, marker.time);
+                ranks =
+                    shortlist.for_marker(&finder.recording.processes, marker.image, marker.time);
                 ranks.sort_unstable();
             }
             let ranked = ranks

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::model::{LifeId, SECOND};
+use crate::model::{ImageId, SECOND};
 use crate::os::Mapped;
 use crate::read::recording::Recording;
 
@@ -47,9 +47,9 @@ impl Dates {
 }
 
 impl Age {
-    pub fn of(file: &Mapped, life: LifeId, recording: &Recording) -> Self {
+    pub fn of(file: &Mapped, image: ImageId, recording: &Recording) -> Self {
         let processes = &recording.processes;
-        let born = processes.lives[life].born.and_then(|born| recording.wall_time(born.time));
+        let born = processes.images[image].born.and_then(|born| recording.wall_time(born.time));
         let predates = |file: &Mapped| {
             born.is_some_and(|born| {
                 i128::from(file.modified()) * i128::from(SECOND) < born - SLACK - i128::from(SECOND)
@@ -59,16 +59,16 @@ impl Age {
         if predates(file) && !predates(&recording.input.main) {
             return Self::Older;
         }
-        let later = processes.has_ended(life).then(|| Self::since_end(file, life, recording));
+        let later = processes.has_ended(image).then(|| Self::since_end(file, image, recording));
         later.flatten().unwrap_or(Self::Plausible)
     }
 
-    fn since_end(file: &Mapped, life: LifeId, recording: &Recording) -> Option<Self> {
+    fn since_end(file: &Mapped, image: ImageId, recording: &Recording) -> Option<Self> {
         let processes = &recording.processes;
         let saved = Dates::of(recording.input.main.path()).map(|dates| dates.modified);
         let ended = recording.wall_time(processes.last_time).or(saved)?;
         let Dates { created, modified } = Dates::of(file.path())?;
-        let born = processes.lives[life].born;
+        let born = processes.images[image].born;
         let began = born.map(|born| ended - i128::from(processes.last_time.distance(born.time)));
         let is_own_file = |created| {
             created < ended - TICK && began.is_none_or(|began| created > began - FINISHING)

@@ -10,10 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
-use super::Source;
+use super::MatchedFile;
 use crate::api::Result;
 use crate::format::perf_data::{Evidence, Sample};
-use crate::model::{Function, FunctionId, LifeId, SourceId, SourceTime, Time, TimeUnit};
+use crate::model::{DumpTime, Function, FunctionId, ImageId, JitFileId, Time, TimeUnit};
 use crate::read::clock::{Clock, Precision, has_wall_clock};
 use crate::read::recording::{Recording, SampleContext};
 use crate::util::RangeIndex;
@@ -21,14 +21,14 @@ use crate::util::line_fit::{Bounds, Rate};
 
 pub fn refine_clocks(
     recording: &Recording,
-    sources: &mut IndexVec<SourceId, Source>,
+    matched_files: &mut IndexVec<JitFileId, MatchedFile>,
     functions: &IndexVec<FunctionId, Function>,
 ) -> Result<()> {
-    let is_estimated = |source: &Source| source.clock.precision == Precision::Estimated;
-    let mut indexes: FxHashMap<LifeId, Vec<RangeIndex<FunctionId>>> = FxHashMap::default();
-    for source in sources.iter().filter(|source| is_estimated(source)) {
-        let ranges = source.function_ids().map(|id| (id, functions[id].range()));
-        indexes.entry(source.life).or_default().push(RangeIndex::new(ranges));
+    let is_estimated = |matched: &MatchedFile| matched.clock.precision == Precision::Estimated;
+    let mut indexes: FxHashMap<ImageId, Vec<RangeIndex<FunctionId>>> = FxHashMap::default();
+    for matched in matched_files.iter().filter(|matched| is_estimated(matched)) {
+        let ranges = matched.function_ids().map(|id| (id, functions[id].range()));
+        indexes.entry(matched.image).or_default().push(RangeIndex::new(ranges));
     }
     if indexes.is_empty() {
         return Ok(());
@@ -38,7 +38,7 @@ pub fn refine_clocks(
     let visit = |(): &mut (), sample: &Sample, seen: SampleContext| {
         let note = |address| {
             for id in indexes
-                .get(&seen.life)
+                .get(&seen.image)
                 .into_iter()
                 .flatten()
                 .filter_map(|index| index.first(address))
@@ -57,34 +57,34 @@ pub fn refine_clocks(
     };
     recording.fold_samples(|| (), visit, || ())?;
 
-    for source in sources.iter_mut().filter(|source| is_estimated(source)) {
-        let own = &indexes[&source.life];
+    for matched in matched_files.iter_mut().filter(|matched| is_estimated(matched)) {
+        let own = &indexes[&matched.image];
         let load = |id: FunctionId| Load {
             time: functions[id].time,
             first_sample: Some(Time(first_samples[id].load(Relaxed)))
                 .filter(|&time| time != Time::END),
             is_reused: own.iter().any(|index| index.last(functions[id].start) > Some(id)),
         };
-        source.clock = fit(source, source.function_ids().map(load).collect(), recording);
+        matched.clock = fit(matched, matched.function_ids().map(load).collect(), recording);
     }
     Ok(())
 }
 
 struct Load {
-    time: SourceTime,
+    time: DumpTime,
     first_sample: Option<Time>,
     is_reused: bool,
 }
 
-fn fit(source: &Source, loads: Vec<Load>, recording: &Recording) -> Clock {
-    let Source { clock, ref history, .. } = *source;
+fn fit(matched: &MatchedFile, loads: Vec<Load>, recording: &Recording) -> Clock {
+    let MatchedFile { clock, ref history, .. } = *matched;
     let processes = &recording.processes;
-    let life = &processes.lives[source.life];
+    let image = &processes.images[matched.image];
     let period = processes.last_time.distance(processes.first_time) / recording.samples.max(1);
     let tolerance = period.saturating_mul(2).clamp(1_000_000, 20_000_000);
     let first = loads.iter().map(|load| load.time).min().unwrap_or(history.last_time);
-    let point = |(dumped, recorded): (SourceTime, Time)| (clock.uncounted(dumped), recorded.0);
-    let anchor = history.opened.zip(source.marked_at).map(point);
+    let point = |(dumped, recorded): (DumpTime, Time)| (clock.uncounted(dumped), recorded.0);
+    let anchor = history.opened.zip(matched.marked_at).map(point);
 
     // A recording that began late can have missed a function's first run, or its whole stay.
     let settled = processes.first_time.plus(10 * tolerance);
@@ -92,11 +92,11 @@ fn fit(source: &Source, loads: Vec<Load>, recording: &Recording) -> Clock {
     let mut loose = Vec::new();
     for load in loads {
         let Some(sampled) = load.first_sample else { continue };
-        let is_close = life.born.is_some() || sampled >= settled && !load.is_reused;
+        let is_close = image.born.is_some() || sampled >= settled && !load.is_reused;
         if is_close { &mut close } else { &mut loose }.push(point((load.time, sampled)));
     }
     let is_loose = close.is_empty();
-    loose.extend(life.exited.map(|exited| point((history.last_time, exited))));
+    loose.extend(image.exited.map(|exited| point((history.last_time, exited))));
     let rate = match history.unit {
         TimeUnit::Second => Rate::One,
         TimeUnit::CounterTick if clock.counter.is_none() => {

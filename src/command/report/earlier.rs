@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Verdict;
+use super::Outcome;
 use crate::api::Code;
 use crate::model::MappedFileId;
 use crate::read::recording::{Backing, MappedFile, Recording};
@@ -16,7 +16,7 @@ enum Loss {
     Replaced,
 }
 
-impl Verdict {
+impl Outcome {
     /// Returns whether there was one.
     pub(super) fn add_earlier_injection(
         &mut self,
@@ -24,7 +24,7 @@ impl Verdict {
         counts: &SampleCounts,
     ) -> bool {
         let processes = &recording.processes;
-        let mappings = processes.lives.iter().flat_map(|life| life.memory.mappings());
+        let mappings = processes.images.iter().flat_map(|image| image.memory.mappings());
         let injected: Vec<MappedFileId> = mappings
             .filter(|mapping| matches!(mapping.backing, Backing::Injected(_)))
             .filter_map(|mapping| mapping.file())

@@ -2,40 +2,40 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Verdict;
+use super::Outcome;
 use crate::api::Code;
 use crate::command::analysis::Analysis;
-use crate::model::{FunctionId, SourceId};
+use crate::model::{FunctionId, JitFileId};
 use crate::util::counted;
 
 /// Every program starts in the interpreter, so a few samples there mean nothing.
 const FEWEST_SAMPLES: u64 = 50;
 
-impl Verdict {
+impl Outcome {
     pub(super) fn add_interpreted(&mut self, Analysis { discovery, usage, .. }: &Analysis) {
-        let sources = &discovery.sources;
+        let jit_code = &discovery.jit_code;
         let name = |id: FunctionId| {
-            discovery.files[sources.source_id(id)].raw_name(&sources.functions[id])
+            discovery.files[jit_code.jit_file_id(id)].raw_name(&jit_code.functions[id])
         };
-        let mut by_source = FxHashMap::<SourceId, u64>::default();
+        let mut by_jit_file = FxHashMap::<JitFileId, u64>::default();
         for (&id, count) in &usage.counts.by_function {
-            let interpreter = sources.source_of(id).runtime.interpreter();
+            let interpreter = jit_code.matched_file_of(id).runtime.interpreter();
             if interpreter.is_some_and(|interpreter| (interpreter.is_part)(name(id))) {
-                *by_source.entry(sources.source_id(id)).or_default() += count;
+                *by_jit_file.entry(jit_code.jit_file_id(id)).or_default() += count;
             }
         }
         let is_most = |samples: u64| samples >= FEWEST_SAMPLES && samples > usage.counts.named / 2;
-        if !is_most(by_source.values().sum()) {
+        if !is_most(by_jit_file.values().sum()) {
             return;
         }
         let mut samples = 0;
         let mut advice = None;
-        for (id, count) in by_source {
-            let source = &sources.sources[id];
+        for (id, count) in by_jit_file {
+            let matched = &jit_code.matched_files[id];
             // A map lists interpreted functions with or without the switch, by their bytecode.
-            if let Some(interpreter) = source.runtime.interpreter()
-                && !source.is_fallback()
-                && !source.function_ids().any(|id| (interpreter.is_interpreted)(name(id)))
+            if let Some(interpreter) = matched.runtime.interpreter()
+                && !matched.is_fallback()
+                && !matched.function_ids().any(|id| (interpreter.is_interpreted)(name(id)))
             {
                 samples += count;
                 advice = Some(interpreter.switch);

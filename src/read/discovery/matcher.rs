@@ -9,10 +9,10 @@ use super::find::{Finder, name_of, number_in_name};
 use super::score::Score;
 use super::shortlist::Shortlist;
 use crate::api::{Code, Result, Warning};
-use crate::model::{LifeId, Pid, Time};
+use crate::model::{ImageId, Pid, Time};
 use crate::os::FileId;
 use crate::read::jit_file::{Format, JitFile, Parsed};
-use crate::read::recording::{Life, Processes};
+use crate::read::recording::{ProcessImage, Processes};
 use crate::util::shown;
 
 /// Processes below this PID on a host are the kernel's and early boot's, so a runtime that
@@ -23,17 +23,17 @@ pub struct Match {
     pub parsed: Parsed,
     pub score: Score,
     pub marked_at: Option<Time>,
-    /// The lives that had it mapped when the recording began.
-    pub early_mappers: Vec<LifeId>,
+    /// The images that had it mapped when the recording began.
+    pub early_mappers: Vec<ImageId>,
 }
 
 /// What the search has to tell.
 #[derive(Default)]
 pub struct Log {
-    /// Each with the life that it is about.
-    pub warnings: Vec<(LifeId, Warning)>,
+    /// Each with the image that it is about.
+    pub warnings: Vec<(ImageId, Warning)>,
     pub notes: Vec<String>,
-    pub looked_for: Vec<(LifeId, PathBuf)>,
+    pub looked_for: Vec<(ImageId, PathBuf)>,
 }
 
 /// A file whose PID may be that of a namespace.
@@ -48,12 +48,12 @@ pub struct Matcher<'run> {
     pub processes: &'run Processes,
     pub matches: Vec<Match>,
     pub log: Log,
-    /// The lives that have a source.
-    pub matched: FxHashSet<LifeId>,
+    /// The images that have a JIT file.
+    pub matched: FxHashSet<ImageId>,
     /// The files that are not to be looked at again.
     pub tried: FxHashSet<FileId>,
     /// Why files with a process's PID were not used for it.
-    refusals: Vec<(LifeId, Warning)>,
+    refusals: Vec<(ImageId, Warning)>,
 }
 
 impl<'run> Matcher<'run> {
@@ -77,48 +77,49 @@ impl<'run> Matcher<'run> {
     pub fn add(&mut self, found: Match) {
         let Match { parsed, score, .. } = &found;
         if score.is_newer {
-            let process = &self.processes.lives[score.life];
+            let process = &self.processes.images[score.image];
             let cause =
                 format!("was written after {process} had ended, so it is a copy or a later run's");
             let advice = "move it away if it is a later run's, and copy such files with `cp -p`";
             let warning = Warning::about(Code::SOURCE_GUESSED, parsed.file.path(), &cause, advice);
-            self.log.warnings.push((score.life, warning));
+            self.log.warnings.push((score.image, warning));
         }
-        self.matched.insert(score.life);
+        self.matched.insert(score.image);
         self.matched.extend(&found.early_mappers);
         self.tried.insert(parsed.file.bytes.id());
         self.matches.push(found);
     }
 
-    pub fn note_search(&mut self, life: LifeId, recorded: &Path) {
+    pub fn note_search(&mut self, image: ImageId, recorded: &Path) {
         self.log
             .looked_for
-            .extend(self.finder.search_paths(recorded).into_iter().map(|path| (life, path)));
+            .extend(self.finder.search_paths(recorded).into_iter().map(|path| (image, path)));
     }
 
-    /// Scores a file that bears the PID of `last`, that PID's latest life.
-    pub fn score_by_pid(&mut self, read: &Result<Parsed, Warning>, last: LifeId) -> Option<Score> {
-        let lives = self.processes.lives_of(self.processes.lives[last].pid);
+    /// Scores a file that bears the PID of `last`, that PID's latest image.
+    pub fn score_by_pid(&mut self, read: &Result<Parsed, Warning>, last: ImageId) -> Option<Score> {
+        let images = self.processes.images_of(self.processes.images[last].pid);
         let scored = read.as_ref().map_err(Warning::clone).and_then(|parsed| {
-            Score::best(parsed, lives, self.finder.recording)
+            Score::best(parsed, images, self.finder.recording)
                 .map_err(|reason| self.stale(&parsed.file, last, reason))
         });
         scored.map_err(|refusal| self.refusals.push((last, refusal))).ok()
     }
 
-    /// The lives with JIT memory of their own, and no source so far.
-    pub fn unmatched(&self) -> Vec<LifeId> {
-        let has_jit = |life: &Life| life.memory.has_jit_memory && !life.is_injected;
-        let lives = self.processes.lives.indices().filter(|&id| has_jit(&self.processes.lives[id]));
-        lives.filter(|id| !self.matched.contains(id)).collect()
+    /// The images with JIT memory of their own, and no JIT file so far.
+    pub fn unmatched(&self) -> Vec<ImageId> {
+        let has_jit = |image: &ProcessImage| image.memory.has_jit_memory && !image.is_injected;
+        let images =
+            self.processes.images.indices().filter(|&id| has_jit(&self.processes.images[id]));
+        images.filter(|id| !self.matched.contains(id)).collect()
     }
 
-    /// Gives each file to the one process without a source whose JIT memory holds most of it. That
+    /// Gives each file to the one process without a JIT file whose JIT memory holds most of it. That
     /// is a guess unless the PID, or a marker that `is_marked` knows, shows a namespace.
     pub fn match_by_address(
         &mut self,
         files: Vec<Foreign>,
-        is_marked: impl Fn(LifeId, Pid) -> bool,
+        is_marked: impl Fn(ImageId, Pid) -> bool,
     ) {
         let unmatched = self.unmatched();
         let read = |file: &Foreign| {
@@ -129,36 +130,36 @@ impl<'run> Matcher<'run> {
             parsed.iter().enumerate().filter_map(|(number, file)| Some((number, file.as_ref()?))),
         );
         let mut suitors = vec![Vec::new(); files.len()];
-        for &life in unmatched.iter().filter(|_| !files.is_empty()) {
+        for &image in unmatched.iter().filter(|_| !files.is_empty()) {
             shortlist
-                .in_memory_of(self.processes, life)
+                .in_memory_of(self.processes, image)
                 .into_iter()
-                .for_each(|file| suitors[file].push(life));
+                .for_each(|file| suitors[file].push(image));
         }
-        for ((Foreign { path, pid, .. }, parsed), mut lives) in
+        for ((Foreign { path, pid, .. }, parsed), mut images) in
             files.into_iter().zip(parsed).zip(suitors)
         {
-            lives.retain(|life| !self.matched.contains(life));
+            images.retain(|image| !self.matched.contains(image));
             let score = parsed
                 .as_ref()
-                .and_then(|parsed| Score::by_address(parsed, &lives, self.finder.recording));
+                .and_then(|parsed| Score::by_address(parsed, &images, self.finder.recording));
             let Some((parsed, score)) = parsed.zip(score) else {
                 self.log
                     .notes
                     .push(format!("{}: not used, as it matches no recorded process", shown(&path)));
                 continue;
             };
-            let process = &self.processes.lives[score.life];
+            let process = &self.processes.images[score.image];
             let named = pid.map_or_else(|| "no PID".to_owned(), |pid| format!("PID {pid}"));
             let cause = format!("names {named}, and was matched to {process} by its addresses");
-            let is_explained = |pid| is_marked(score.life, pid) || pid < FIRST_HOST_PID;
+            let is_explained = |pid| is_marked(score.image, pid) || pid < FIRST_HOST_PID;
             if pid.is_some_and(is_explained) || number_in_name(name_of(&path)) == Some(process.pid)
             {
                 self.log.notes.push(format!("{}: {cause}", shown(&path)));
             } else {
                 let advice = "move it away if another process wrote it";
                 self.log.warnings.push((
-                    score.life,
+                    score.image,
                     Warning::about(Code::SOURCE_GUESSED, &path, &cause, advice),
                 ));
             }
@@ -166,19 +167,19 @@ impl<'run> Matcher<'run> {
         }
     }
 
-    /// A refused file is worth a warning only if a process that `has_jit` is left without a source.
-    pub fn report_refusals(&mut self, has_jit: impl Fn(LifeId) -> bool) {
-        for (life, refusal) in self.refusals.drain(..) {
-            if has_jit(life) && !self.matched.contains(&life) {
-                self.log.warnings.push((life, refusal));
+    /// A refused file is worth a warning only if a process that `has_jit` is left without a JIT file.
+    pub fn report_refusals(&mut self, has_jit: impl Fn(ImageId) -> bool) {
+        for (image, refusal) in self.refusals.drain(..) {
+            if has_jit(image) && !self.matched.contains(&image) {
+                self.log.warnings.push((image, refusal));
             } else {
                 self.log.notes.push(refusal.message);
             }
         }
     }
 
-    pub fn stale(&self, file: &JitFile, life: LifeId, reason: &str) -> Warning {
-        let process = &self.processes.lives[life];
+    pub fn stale(&self, file: &JitFile, image: ImageId, reason: &str) -> Warning {
+        let process = &self.processes.images[image];
         let code = if file.format == Format::PerfMap { Code::MAP_STALE } else { Code::DUMP_STALE };
         let cause = format!("not used for {process}, as it is from another run: {reason}");
         Warning::about(code, file.path(), &cause, "pass the right one's folder with --jit-dir")

@@ -45,12 +45,12 @@ struct Choice<'pairs> {
 
 impl<'run> Matcher<'run> {
     pub fn match_markers(&mut self) -> Vec<Unmet<'run>> {
-        let lives = &self.processes.lives;
+        let images = &self.processes.images;
         let markers: Vec<&Marker> = self
             .processes
             .markers
             .iter()
-            .filter(|marker| !lives[marker.life].is_injected)
+            .filter(|marker| !images[marker.image].is_injected)
             .collect();
         let Candidates { paths, ids, dumps, of_markers } = Candidates::read(self.finder, &markers);
         self.tried.extend(ids);
@@ -59,7 +59,7 @@ impl<'run> Matcher<'run> {
         let mut pairs = Vec::new();
         let mut refusals = vec![None; markers.len()];
         for (number, marker) in markers.iter().enumerate() {
-            self.note_search(marker.life, &marker.path);
+            self.note_search(marker.image, &marker.path);
             for &(file, preference) in &of_markers[number] {
                 let dump = dumps[file].as_ref().map_err(Warning::clone);
                 match dump.and_then(|dump| self.rank(dump, marker)) {
@@ -88,7 +88,7 @@ impl<'run> Matcher<'run> {
                 by_marker[pair.marker] = Some(pair);
             }
             if by_marker[pair.marker].is_some_and(|chosen| chosen.file == pair.file) {
-                early_mappers[pair.file].push(marker.life);
+                early_mappers[pair.file].push(marker.image);
             }
         }
 
@@ -98,7 +98,7 @@ impl<'run> Matcher<'run> {
         chosen.sort_by_key(|(owner, _)| owner.marker);
         for (owner, parsed) in chosen {
             let marker = markers[owner.marker];
-            let marked_at = marker.time.filter(|_| marker.life == owner.score.life);
+            let marked_at = marker.time.filter(|_| marker.image == owner.score.image);
             let mut early_mappers = std::mem::take(&mut early_mappers[owner.file]);
             early_mappers.retain(|_| !parsed.file.is_captured());
             early_mappers.sort_unstable();
@@ -121,7 +121,7 @@ impl<'run> Matcher<'run> {
         leaders: &[usize],
         files: usize,
     ) -> Choice<'pairs> {
-        let pid = |pair: &Pair| self.processes.lives[pair.score.life].pid;
+        let pid = |pair: &Pair| self.processes.images[pair.score.image].pid;
         let mut choice =
             Choice { by_marker: vec![None; leaders.len()], by_file: vec![None; files] };
         let mut is_served = vec![false; leaders.len()];
@@ -144,11 +144,12 @@ impl<'run> Matcher<'run> {
         paths: &[PathBuf],
         refusals: &mut [Option<Warning>],
     ) {
-        let lives = &self.processes.lives;
+        let images = &self.processes.images;
         let is_tied = |pair: &&Pair| {
             choice.by_marker[pair.marker].zip(choice.by_file[pair.file]).is_some_and(
                 |(own, owner)| {
-                    let are_strangers = lives[own.score.life].pid != lives[owner.score.life].pid
+                    let are_strangers = images[own.score.image].pid
+                        != images[owner.score.image].pid
                         && leaders[own.marker] != leaders[owner.marker];
                     are_strangers && own.rank == pair.rank && owner.rank == pair.rank
                 },
@@ -157,7 +158,7 @@ impl<'run> Matcher<'run> {
         for pair in pairs.iter().filter(is_tied).collect::<Vec<_>>() {
             choice.by_marker[pair.marker] = None;
             choice.by_file[pair.file] = None;
-            let process = &lives[pair.score.life];
+            let process = &images[pair.score.image];
             let path = shown(&paths[pair.file]);
             let cause = format!(
                 "the dump of {process} cannot be told from another's, such as {path}, so neither is used"
@@ -170,7 +171,7 @@ impl<'run> Matcher<'run> {
     fn missing(&self, marker: &Marker) -> Warning {
         let paths: Vec<_> =
             self.finder.search_paths(&marker.path).iter().map(|path| shown(path)).collect();
-        let process = &self.processes.lives[marker.life];
+        let process = &self.processes.images[marker.image];
         let cause = format!("the dump of {process} is not at {}", paths.join(" or "));
         Warning::new(Code::DUMP_MISSING, &cause, "pass its folder with --jit-dir")
     }
@@ -179,8 +180,8 @@ impl<'run> Matcher<'run> {
     /// only wrote the dump for it, as `capture` does.
     fn rank(&self, dump: &Parsed, marker: &Marker) -> Result<(Rank, Score), Warning> {
         let recording = self.finder.recording;
-        let pid = self.processes.lives[marker.life].pid;
-        let own = Score::of(dump, marker.life, recording);
+        let pid = self.processes.images[marker.image].pid;
+        let own = Score::of(dump, marker.image, recording);
         let own =
             own.and_then(|own| if own.postdates(dump, marker) { Err(ELSEWHERE) } else { Ok(own) });
         let own = own.or_else(|reason| {
@@ -190,13 +191,14 @@ impl<'run> Matcher<'run> {
         });
         let other_pid = dump.file.pid.filter(|&other| other != pid);
         let other = other_pid
-            .and_then(|pid| Score::best(dump, self.processes.lives_of(pid), recording).ok());
+            .and_then(|pid| Score::best(dump, self.processes.images_of(pid), recording).ok());
         let is_better = |other: &Score| {
             dump.file.is_captured() || other.inside > own.map_or(0, |own| own.inside)
         };
         let better = other.filter(is_better);
-        let score =
-            better.map_or(own, Ok).map_err(|reason| self.stale(&dump.file, marker.life, reason))?;
+        let score = better
+            .map_or(own, Ok)
+            .map_err(|reason| self.stale(&dump.file, marker.image, reason))?;
         let began = score.clock.convert(dump.history.first_time);
         let rank = Rank {
             is_empty: dump.functions.is_empty(),

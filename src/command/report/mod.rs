@@ -1,6 +1,6 @@
 //! Draws the report from what the phases found.
 
-mod doubts;
+mod ambiguities;
 mod earlier;
 mod faults;
 mod interpreted;
@@ -16,13 +16,13 @@ use super::analysis::Analysis;
 use crate::api::{Code, Options, Repair, Report, Samples, SourceReport, Warning};
 use crate::os::Access;
 use crate::read::clock::Precision;
+use crate::read::discovery::{Discovery, JitCode, MatchedFile};
 use crate::read::recording::Recording;
-use crate::read::sources::{Discovery, Source, Sources};
 use crate::resolve::symbols::FileSymbols;
 use crate::util::counted;
 use crate::write::elf::Layout;
 
-pub struct Verdict {
+pub struct Outcome {
     pub report: Report,
     /// Decisions that cost nothing.
     pub notes: Vec<String>,
@@ -30,16 +30,16 @@ pub struct Verdict {
     pub access: Access,
 }
 
-pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Verdict {
+pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Outcome {
     let Analysis { recording, discovery, symbols, usage, plan, .. } = analysis;
-    let Discovery { sources, log, .. } = discovery;
+    let Discovery { jit_code, log, .. } = discovery;
     let counts = &usage.counts;
-    let used = sources
+    let used = jit_code
         .functions
         .iter()
-        .zip(&sources.is_used)
+        .zip(&jit_code.is_used)
         .filter(|(function, is_used)| function.is_load() && **is_used);
-    let described = sources.sources.iter().zip(&symbols.by_source);
+    let described = jit_code.matched_files.iter().zip(&symbols.by_jit_file);
     let report = Report {
         functions: used.count() as u64,
         elf_files: plan.files.len() as u64,
@@ -50,87 +50,87 @@ pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Verdict {
             jit_with_first_line: sampled.with_first_line,
             ..Samples::default()
         },
-        sources: described.map(|(source, symbols)| describe(source, symbols, sources)).collect(),
+        sources: described.map(|(matched, symbols)| describe(matched, symbols, jit_code)).collect(),
         warnings: Vec::new(),
         sampled_functions: sampled.functions,
     };
-    let mut verdict =
-        Verdict { report, notes: log.notes.clone(), access: recording.input.access() };
-    verdict.add_recording_faults(recording);
-    verdict.report.warnings.extend(log.warnings.iter().map(|(_, warning)| warning.clone()));
-    verdict.add_faults(analysis);
-    verdict.report.warnings.extend(symbols.warnings());
-    verdict.add_doubts(recording, discovery, counts);
-    let was_injected = verdict.add_earlier_injection(recording, counts);
-    let never_reported = verdict.add_unreported(&recording.processes, discovery, counts);
-    verdict.report.warnings.extend(never_reported.filter(|_| !was_injected));
-    verdict.add_interpreted(analysis);
-    verdict.add_unneeded(analysis);
+    let mut outcome =
+        Outcome { report, notes: log.notes.clone(), access: recording.input.access() };
+    outcome.add_recording_faults(recording);
+    outcome.report.warnings.extend(log.warnings.iter().map(|(_, warning)| warning.clone()));
+    outcome.add_faults(analysis);
+    outcome.report.warnings.extend(symbols.warnings());
+    outcome.add_ambiguities(recording, discovery, counts);
+    let was_injected = outcome.add_earlier_injection(recording, counts);
+    let never_reported = outcome.add_unreported(&recording.processes, discovery, counts);
+    outcome.report.warnings.extend(never_reported.filter(|_| !was_injected));
+    outcome.add_interpreted(analysis);
+    outcome.add_unneeded(analysis);
 
     if recording.has_aux_trace && options.only_sampled {
         let cause = "--only-sampled keeps every function, since aux trace can show any of them";
-        verdict.warn(Code::AUX_KEEPS_ALL, cause, "use --pack for fewer files");
+        outcome.warn(Code::AUX_KEEPS_ALL, cause, "use --pack for fewer files");
     }
     if options.by_function && plan.files.iter().any(|file| file.layout == Layout::Anchored) {
         let cause = "functions have their stable names but a row for each compilation, as DWARF stacks need a file for each stretch of addresses";
         let advice = "compare such runs with `perf diff -s symbol`, or record with -g for one row";
-        verdict.warn(Code::ROWS_APART, cause, advice);
+        outcome.warn(Code::ROWS_APART, cause, advice);
     }
     if !usage.is_restored {
         let cause =
             "JIT memory is mapped again too often for all names to be restored for aux trace";
-        verdict.warn(Code::OVER_LIMIT, cause, "record a shorter run");
+        outcome.warn(Code::OVER_LIMIT, cause, "record a shorter run");
     }
     if plan.moves_without_unwinding > 0 {
         let moves = counted(plan.moves_without_unwinding, "moved function");
         let cause = format!("stacks may end at {moves}, as copies of them would be too large");
-        verdict.warn(Code::UNWIND_LOST, &cause, "record with frame pointers");
+        outcome.warn(Code::UNWIND_LOST, &cause, "record with frame pointers");
     }
     if plan.samples_in_doubt > 0 {
         let samples = counted(plan.samples_in_doubt.min(recording.samples), "sample");
         let cause = format!(
             "up to {samples} may get wrong callers, as perf unwinds some reused addresses by the rules of their first function"
         );
-        verdict.warn(Code::UNWIND_REUSED, &cause, "record with frame pointers");
+        outcome.warn(Code::UNWIND_REUSED, &cause, "record with frame pointers");
     }
     if plan.left_to_binaries > 0 {
         let functions = counted(plan.left_to_binaries, "function");
-        verdict.notes.push(format!(
+        outcome.notes.push(format!(
             "{functions} inside a native binary left to its own symbols, so that stacks get through it"
         ));
     }
-    if verdict.report.functions == 0 && !was_injected {
-        verdict.add_no_jit_code(recording, discovery, counts);
+    if outcome.report.functions == 0 && !was_injected {
+        outcome.add_no_jit_code(recording, discovery, counts);
     }
-    verdict
+    outcome
 }
 
-fn describe(source: &Source, symbols: &FileSymbols, sources: &Sources) -> SourceReport {
+fn describe(matched: &MatchedFile, symbols: &FileSymbols, jit_code: &JitCode) -> SourceReport {
     let file = symbols.file;
     let mut repairs: Vec<_> =
         symbols.faults.reports(file).filter_map(|fault| fault.repair()).collect();
     let mut add = |code, count: u64, message: &str| {
         repairs.extend((count > 0).then(|| Repair { code, count, message: message.to_owned() }))
     };
-    let unused = source.function_ids().filter(|&id| !sources.is_used[id]).count() as u64;
-    if source.is_fallback() {
+    let unused = matched.function_ids().filter(|&id| !jit_code.is_used[id]).count() as u64;
+    if matched.is_fallback() {
         add("entry-covered", unused, "entries are left to the dump or the binary that covers them");
     } else {
         add("load-before-process", unused, "loads from before the process began are left out");
-        let is_estimated = source.clock.precision == Precision::Estimated;
+        let is_estimated = matched.clock.precision == Precision::Estimated;
         add("clock-fitted", is_estimated.into(), "the dump's clock was fitted to the recording's");
     }
     let counts = file.counts.clone();
     SourceReport {
         path: file.path().to_owned(),
         kind: file.format.name(),
-        pid: source.pid.0,
+        pid: matched.pid.0,
         counts,
         repairs,
     }
 }
 
-impl Verdict {
+impl Outcome {
     fn warn(&mut self, code: Code, cause: &str, advice: &str) {
         self.report.warnings.push(Warning::new(code, cause, advice));
     }

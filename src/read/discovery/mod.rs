@@ -9,40 +9,40 @@ mod find;
 mod founder;
 mod heirs;
 mod maps;
+mod matched;
 mod matcher;
 mod overbuilt;
 mod score;
 mod shortlist;
-mod source;
 mod writers;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 pub use heirs::{Claim, Heir};
 use index_vec::IndexVec;
+pub use matched::{JitCode, MatchedFile};
 pub use matcher::Log;
 use matcher::Match;
-pub use source::{Source, Sources};
 pub use writers::{Writer, Writers};
 
 use crate::api::{Error, ErrorKind, Options, Result};
-use crate::model::{FunctionId, SourceId};
+use crate::model::{FunctionId, JitFileId};
 use crate::read::jit_file::JitFile;
 use crate::read::recording::Recording;
 use crate::util::limits;
 
 pub struct Discovery {
-    pub sources: Sources,
-    pub files: IndexVec<SourceId, JitFile>,
+    pub jit_code: JitCode,
+    pub files: IndexVec<JitFileId, JitFile>,
     pub log: Log,
 }
 
 impl Discovery {
     /// A hash of all that perf would show of a function: for a map's entry, just its name.
     pub fn appearance(&self, id: FunctionId) -> u64 {
-        let function = &self.sources.functions[id];
-        let file = &self.files[self.sources.source_id(id)];
-        let is_dumped = !self.sources.source_of(id).is_fallback();
+        let function = &self.jit_code.functions[id];
+        let file = &self.files[self.jit_code.jit_file_id(id)];
+        let is_dumped = !self.jit_code.matched_file_of(id).is_fallback();
         let code = is_dumped.then(|| (function.range(), file.code(function)));
         BuildHasherDefault::<DefaultHasher>::new().hash_one((file.raw_name(function), code))
     }
@@ -61,7 +61,7 @@ pub fn discover(recording: &Recording, options: &Options) -> Result<Discovery> {
     let latest_pids = founder::LatestPids::new(&matches);
     let forks = writers::Forks::new(processes);
     let mut libraries = overbuilt::Libraries::new(processes);
-    let mut sources = IndexVec::new();
+    let mut matched_files = IndexVec::new();
     let mut foundings = Vec::new();
     let mut count = 0;
     for found in &mut matches {
@@ -73,23 +73,23 @@ pub fn discover(recording: &Recording, options: &Options) -> Result<Discovery> {
             return Err(Error::new(ErrorKind::OverLimit, path, &cause, "record fewer processes"));
         }
         let (writers, founding) = Writers::find(found, &latest_pids, &forks, processes);
-        let life = founding.founder.unwrap_or(found.score.life);
-        let source = Source {
-            pid: processes.lives[life].pid,
-            life,
+        let image = founding.founder.unwrap_or(found.score.image);
+        let matched = MatchedFile {
+            pid: processes.images[image].pid,
+            image,
             has_founder: founding.founder.is_some(),
             writers,
             clock: found.score.clock,
-            runtime: found.parsed.runtime(&processes.binaries(life)),
+            runtime: found.parsed.runtime(&processes.binaries(image)),
             functions: first..FunctionId::new(count),
             history: std::mem::take(&mut found.parsed.history),
             marked_at: found.marked_at,
         };
-        libraries.check(&source, &found.parsed);
-        sources.push(source);
+        libraries.check(&matched, &found.parsed);
+        matched_files.push(matched);
         foundings.push(founding);
     }
-    let heirs = heirs::find(&sources, &matches, &foundings, processes);
+    let heirs = heirs::find(&matched_files, &matches, &foundings, processes);
 
     let mut files = IndexVec::new();
     let mut functions = IndexVec::new();
@@ -102,11 +102,11 @@ pub fn discover(recording: &Recording, options: &Options) -> Result<Discovery> {
         }
     }
     functions.shrink_to_fit();
-    estimate::refine_clocks(recording, &mut sources, &functions)?;
-    let sources = Sources {
+    estimate::refine_clocks(recording, &mut matched_files, &functions)?;
+    let jit_code = JitCode {
         heirs,
         overbuilt: libraries.overbuilt,
-        ..Sources::new(processes, sources, functions)
+        ..JitCode::new(processes, matched_files, functions)
     };
-    Ok(Discovery { sources, files, log: matcher.log })
+    Ok(Discovery { jit_code, files, log: matcher.log })
 }

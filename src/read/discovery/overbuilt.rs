@@ -8,8 +8,8 @@ use std::os::unix::fs::FileExt;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Source;
-use crate::model::{Function, FunctionId, LifeId, MappedFileId};
+use super::MatchedFile;
+use crate::model::{Function, FunctionId, ImageId, MappedFileId};
 use crate::read::jit_file::{JitFile, Parsed};
 use crate::read::recording::{Backing, Mapping, Processes};
 use crate::util::{intersection, path_of};
@@ -19,8 +19,8 @@ const COMPARED_BYTES: usize = 256;
 
 pub struct Libraries<'run> {
     processes: &'run Processes,
-    /// What each life had mapped when the recording began, by address.
-    by_life: FxHashMap<LifeId, Vec<&'run Mapping>>,
+    /// What each image had mapped when the recording began, by address.
+    by_image: FxHashMap<ImageId, Vec<&'run Mapping>>,
     last_opened: Option<(MappedFileId, Option<File>)>,
     pub overbuilt: FxHashSet<FunctionId>,
 }
@@ -29,25 +29,26 @@ impl<'run> Libraries<'run> {
     pub fn new(processes: &'run Processes) -> Self {
         Self {
             processes,
-            by_life: FxHashMap::default(),
+            by_image: FxHashMap::default(),
             last_opened: None,
             overbuilt: FxHashSet::default(),
         }
     }
 
-    pub fn check(&mut self, source: &Source, parsed: &Parsed) {
+    pub fn check(&mut self, matched: &MatchedFile, parsed: &Parsed) {
         let processes = self.processes;
-        if source.is_fallback() || processes.lives[source.life].born.is_some() {
+        if matched.is_fallback() || processes.images[matched.image].born.is_some() {
             return;
         }
-        for (id, function) in source.function_ids().zip(&parsed.functions) {
-            if source.clock.is_exact() && source.clock.convert(function.time) > processes.first_time
+        for (id, function) in matched.function_ids().zip(&parsed.functions) {
+            if matched.clock.is_exact()
+                && matched.clock.convert(function.time) > processes.first_time
             {
                 continue;
             }
-            let life = source.witness(function);
+            let image = matched.witness(function);
             let libraries =
-                self.by_life.entry(life).or_insert_with(|| libraries_of(processes, life));
+                self.by_image.entry(image).or_insert_with(|| libraries_of(processes, image));
             let next = libraries
                 .get(libraries.partition_point(|library| library.range.end <= function.start));
             if let Some(library) = next.copied()
@@ -78,17 +79,17 @@ impl<'run> Libraries<'run> {
 }
 
 /// Those that can have been mapped after the runtime began to compile.
-fn libraries_of(processes: &Processes, id: LifeId) -> Vec<&Mapping> {
-    let life = &processes.lives[id];
+fn libraries_of(processes: &Processes, id: ImageId) -> Vec<&Mapping> {
+    let image = &processes.images[id];
     let is_library = |mapping: &&Mapping| match mapping.backing {
         Backing::File(file) => {
-            let is_runtime = Some(file) == life.executable
+            let is_runtime = Some(file) == image.executable
                 || runtime::switch(&[processes.files[file].name()]).is_some();
             !is_runtime && mapping.shared.is_none()
         }
         Backing::Anonymous | Backing::Injected(_) => false,
     };
-    let initial = life.memory.mappings().iter().take_while(|mapping| mapping.predates_recording());
+    let initial = image.memory.mappings().iter().take_while(|mapping| mapping.predates_recording());
     let mut libraries: Vec<_> = initial.filter(is_library).collect();
     libraries.sort_by_key(|library| library.range.start);
     libraries

@@ -1,6 +1,6 @@
 //! Tells when a late attach has had many files written for code that was long gone.
 
-use super::Verdict;
+use super::Outcome;
 use crate::api::Code;
 use crate::command::analysis::Analysis;
 use crate::model::FunctionId;
@@ -8,7 +8,7 @@ use crate::model::FunctionId;
 /// Fewer take a fraction of a second.
 const FEWEST_FILES: usize = 5_000;
 
-impl Verdict {
+impl Outcome {
     pub(super) fn add_unneeded(&mut self, Analysis { timeline, usage, plan, .. }: &Analysis) {
         if plan.files.len() < FEWEST_FILES {
             return;
