@@ -1,12 +1,14 @@
 //! The one definition of the command line. Help, the man page and completions all come from it.
 
+mod record;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueHint};
 
-use crate::command::{bundle, record};
+pub use self::record::Record;
+use crate::command::bundle;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,7 +22,7 @@ Examples:
     perf report -i perf.data.jitted
 
   Write a few ELF files in all, and tell a harness whether names are missing:
-    jitinject -i run.data -o run.jitted --pack --strict --json verdict.json
+    jitinject -i run.data -o run.jitted --pack --strict --json report.json
 
   Inject in a pipe:
     perf record -k mono -o - node --perf-prof app.js | jitinject -i - | perf report -i -
@@ -30,20 +32,6 @@ Examples:
 
 Exit status:
   0 success, 1 failure, 2 bad usage, 3 a fault under --strict (the output is written)";
-
-const RECORD_EXAMPLES: &str = "\
-Examples:
-  Profile a test suite, with every runtime that it starts:
-    jitinject record -o profile -- npm test
-    perf report -i profile/perf.data
-
-  Choose the event, and inject the same run again in another way:
-    jitinject record -o run --perf-args '-e cpu-clock -F 999' -- java App.java
-    jitinject -i run/original/perf.data -o run/packed.data --elf-dir run/elf --pack
-
-Exit status:
-  That of COMMAND if it fails; 126 if it cannot be run, 127 if it is not found;
-  else 1 if there is no profile, and 3 for a fault under --strict";
 
 const INSPECT_EXAMPLES: &str = "\
 Examples:
@@ -92,7 +80,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a command under perf, with its runtimes' JIT support on, and inject
-    #[command(after_help = RECORD_EXAMPLES, args_override_self = true)]
+    #[command(after_help = record::EXAMPLES, args_override_self = true)]
     Record(Box<Record>),
     /// Check a dump, a map or a recording, and write nothing
     #[command(after_help = INSPECT_EXAMPLES, override_usage = "jitinject inspect [OPTIONS] <FILE>")]
@@ -153,7 +141,7 @@ pub struct Injection {
     /// Also enter them in perf's own cache (buildid.dir or ~/.debug), or in $PERF_BUILDID_DIR if set
     #[arg(long, conflicts_with = "buildid_dir")]
     pub buildid_cache: bool,
-    /// Write the verdict, or the error, as JSON; - is standard output
+    /// Write the report, or the error, as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
     /// Exit with 3 if a source was missing, damaged or guessed at, or there was no JIT code
@@ -165,43 +153,6 @@ pub struct Injection {
     /// Print the summary, each source with its repairs, and the time of each phase
     #[arg(short, long, action = ArgAction::Count)]
     pub verbose: u8,
-}
-
-#[derive(Args)]
-pub struct Record {
-    /// The folder for the profile, new or empty [default: profile, or else profile-2 and so on]
-    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    pub output: Option<PathBuf>,
-    /// The perf to record with
-    #[arg(long, value_name = "PROGRAM", default_value = "perf", value_hint = ValueHint::CommandName)]
-    pub perf: PathBuf,
-    /// Further arguments for `perf record`, split as by a shell; can be repeated
-    #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
-    pub perf_args: Vec<String>,
-    /// As for `perf record`, or none [default: dwarf,16384 for Python, else fp]
-    #[arg(long, value_name = "MODE")]
-    pub call_graph: Option<String>,
-    /// perf's libperf-jvmti.so [default: looked for near perf and in the system's libraries]
-    #[arg(long, value_name = "FILE")]
-    pub jvm_agent: Option<PathBuf>,
-    /// Take the JVM's names from its own map, even if there is an agent
-    #[arg(long, conflicts_with = "jvm_agent")]
-    pub no_jvm_agent: bool,
-    /// Leave this runtime's variables as they are; can be repeated
-    #[arg(long, value_name = "RUNTIME", ignore_case = true, value_parser = switched_programs())]
-    pub no_switch: Vec<String>,
-    /// Write every function, and not only the sampled ones
-    #[arg(long, conflicts_with = "only_sampled")]
-    pub all_functions: bool,
-    /// The program to run, and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
-    pub command: Vec<OsString>,
-    #[command(flatten, next_help_heading = "Injection")]
-    pub injection: Injection,
-}
-
-fn switched_programs() -> PossibleValuesParser {
-    PossibleValuesParser::new(record::switched_programs())
 }
 
 #[derive(Args)]
