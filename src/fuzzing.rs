@@ -16,7 +16,7 @@ use crate::read::jit_file::{Format, Parsed};
 use crate::read::recording::{Input, Recording};
 use crate::resolve::symbols::FileSymbols;
 use crate::util::Endian;
-use crate::write::elf::{Image, Layout, Member, first_offset};
+use crate::write::elf::{Contents, ElfFile, Kind, Member, first_offset};
 
 /// Parts an input into files.
 const SEPARATOR: &[u8] = b"\n-8<-\n";
@@ -120,10 +120,9 @@ fn check_function(symbols: &FileSymbols, function: &Function) {
         unwind_entries: symbols.file.unwind_entries(function),
     }];
     let mut elf = io::Cursor::new(Vec::new());
-    let image =
-        Image::build(symbols.file.target, Layout::Plain, &members, &|_| lines.clone(), None)
-            .unwrap();
-    image.write_to(&mut elf).unwrap();
+    let (target, lines_of) = (symbols.file.target, &|_| lines.clone());
+    let contents = Contents { target, members: &members, lines_of, neighbours: &[] };
+    ElfFile::build(&Kind::Single { number: 0 }, &contents).unwrap().write_to(&mut elf).unwrap();
     assert!(object::File::parse(&elf.get_ref()[..]).unwrap().symbols().next().is_some());
 }
 

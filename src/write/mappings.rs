@@ -10,7 +10,7 @@ use crate::model::{ElfId, FunctionId, ImageId, Moment, Pid, Time};
 use crate::read::recording::MappedFile;
 use crate::resolve::samples::{Filling, Patch, Usage};
 use crate::resolve::timeline::{Placement, Timeline};
-use crate::write::elf::Window;
+use crate::write::elf::EhFrameMapping;
 use crate::write::elf_files::Stored;
 use crate::write::plan::{Cover, Plan};
 
@@ -147,13 +147,15 @@ impl<'a> Mappings<'a> {
 
     fn cover(&self, cover: &Cover, emit: &mut impl FnMut(NewMapping) -> Result<()>) -> Result<()> {
         let Cover { after: Moment { time, .. }, image, file } = *cover;
-        let Some(extent) = &self.plan.files[file].extent else { return Ok(()) };
+        let Some(extent) = self.plan.files[file].kind.extent() else { return Ok(()) };
         let mut path = Vec::new();
         self.stored.recorded_path(self.plan, file, &mut path);
         let pid = self.timeline.processes.images[image].pid.0;
         let build_id = Some(&self.stored.build_ids[file][..]);
         let of_file = Mapping { pid, tid: pid, path: &path, build_id, ..Mapping::default() };
-        if let Some(&Window { address: start, len, offset }) = self.stored.windows.get(&file) {
+        if let Some(&EhFrameMapping { address: start, len, offset }) =
+            self.stored.eh_frame_mappings.get(&file)
+        {
             emit(NewMapping { time, mapping: Mapping { start, len, offset, ..of_file } })?;
         }
         let Range { start, end } = extent.range;
@@ -193,7 +195,7 @@ impl<'a> Mappings<'a> {
             build_id: Some(&self.stored.build_ids[slot.file]),
             ..blank
         };
-        if let Some(&Window { address: start, len, offset }) = self.stored.windows.get(&slot.file)
+        if let Some(&EhFrameMapping { address: start, len, offset }) = self.stored.eh_frame_mappings.get(&slot.file)
             // A window is of use only at the addresses for which its file was made.
             && shift == 0
             && (self.windows.insert((image, slot.file)) || area.renews_window)
@@ -201,7 +203,7 @@ impl<'a> Mappings<'a> {
             emit(NewMapping { time, mapping: Mapping { start, len, offset, ..of_file } })?;
         }
         let planned = &self.plan.files[slot.file];
-        if planned.extent.is_some() && self.plan.members(planned).len() > 1 {
+        if planned.kind.extent().is_some() && self.plan.members(planned).len() > 1 {
             // hotspot counts a function's address from its own mapping, unless the last mapping
             // of a file's offset 0 was of the same file (`PerfElfMap::registerElf`). That one must
             // not stay, or libunwind would place the file by it.

@@ -6,13 +6,13 @@
 //! sections say where the bytes are.
 
 use std::io;
+use std::ops::Range;
 
 use object::elf;
 use object::write::elf::ProgramHeader;
 
 use super::builder::Builder;
-use super::image::require;
-use super::{Arrangement, Extent, Member, builder, unwinding};
+use super::{Arrangement, Cfi, Member, builder, require, unwinding};
 use crate::model::Target;
 
 pub const MOST_ANCHORED_SPAN: u64 = 1 << 30;
@@ -21,10 +21,11 @@ pub const MOST_ANCHORED_MEMBERS: usize = 8192;
 pub(super) fn lay_out<'a>(
     target: Target,
     members: &'a [Member],
-    extent: &Extent,
+    extent: &Range<u64>,
+    neighbours: &[Cfi],
 ) -> io::Result<(Builder<'a>, Arrangement)> {
-    let base = extent.range.start;
-    let span = extent.range.end - base;
+    let base = extent.start;
+    let span = extent.end - base;
     let last_end = members[members.len() - 1].end();
     require(
         members.len() <= MOST_ANCHORED_MEMBERS && span <= MOST_ANCHORED_SPAN,
@@ -36,7 +37,7 @@ pub(super) fn lay_out<'a>(
         "their offsets do not follow their addresses",
     )?;
 
-    let target = Target { is_64: target.is_64 || extent.range.end > u32::MAX.into(), ..target };
+    let target = Target { is_64: target.is_64 || extent.end > u32::MAX.into(), ..target };
     let ends_early = last_end < span;
     let mut file = Builder::new(target, 3 + members.len() + usize::from(ends_early));
     file.add_note(None);
@@ -67,17 +68,17 @@ pub(super) fn lay_out<'a>(
     }
     if ends_early {
         // libdw's `__libdwfl_elf_address_range` ends a file where its last segment does.
-        file.add_segment(builder::segment(elf::PT_LOAD, 0, extent.range.end, 0));
+        file.add_segment(builder::segment(elf::PT_LOAD, 0, extent.end, 0));
     }
 
-    let window = unwinding::add(&mut file, members, extent);
+    let eh_frame_mapping = unwinding::add(&mut file, members, extent, neighbours);
     let arrangement = Arrangement {
         file_type: elf::ET_EXEC,
         base,
         second_base: None,
         first_section,
         is_spread: true,
-        window,
+        eh_frame_mapping,
     };
     Ok((file, arrangement))
 }

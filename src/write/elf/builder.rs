@@ -146,6 +146,14 @@ impl<'a> Builder<'a> {
         self.add_segment(ProgramHeader { p_memsz: memory_size, p_align: 4, ..note });
     }
 
+    /// Adds the section that tells disassemblers of the machine's extensions, if it has one.
+    pub fn add_attributes(&mut self) {
+        if let Some(attributes) = machine::attributes(self.target, self.encoder.endian()) {
+            let header = SectionHeader { sh_type: attributes.sh_type, ..data(1) };
+            self.add_section(attributes.name, header, &attributes.contents);
+        }
+    }
+
     /// Writes the headers. The build id is left as zeros.
     pub fn finish(mut self, e_type: elf::FileType) -> io::Result<Parts<'a>> {
         let encoder = self.encoder;

@@ -121,7 +121,7 @@ mod tests {
     use super::*;
     use crate::model::{Row, Target};
     use crate::util::Endian;
-    use crate::write::elf::{Image, Layout, first_offset};
+    use crate::write::elf::{Contents, ElfFile, Kind, first_offset};
 
     const ADDRESS: u64 = 0x7f00_0000_1234;
 
@@ -164,10 +164,11 @@ mod tests {
             unwind_entries: Vec::new(),
         }];
         let target = Target { machine: 62, is_64: true, endian: Endian::Little };
-        let image =
-            Image::build(target, Layout::Plain, &members, &|_| lines.clone(), None).unwrap();
+        let lines_of = &|_| lines.clone();
+        let contents = Contents { target, members: &members, lines_of, neighbours: &[] };
+        let built = ElfFile::build(&Kind::Single { number: 0 }, &contents).unwrap();
         let mut file = tempfile::NamedTempFile::new().unwrap();
-        file.write_all(image.as_bytes().unwrap()).unwrap();
+        file.write_all(built.as_bytes().unwrap()).unwrap();
 
         let reader = addr2line::Loader::new(file.path()).unwrap();
         let frames_at = |offset: u64| {

@@ -3,12 +3,10 @@
 //! A dump does not say which extensions its code uses. Allowing too many does no harm, while an
 //! instruction from a missing one is shown as data, so these allow all that Linux commonly runs on.
 
-use object::elf;
 use object::elf::{FileFlags, Machine};
-use object::write::elf::{AttributesWriter, SectionHeader};
+use object::write::elf::AttributesWriter;
+use object::{Endianness, elf};
 
-use super::builder;
-use super::builder::Builder;
 use crate::model::Target;
 use crate::util::Endian;
 
@@ -46,45 +44,36 @@ pub(super) fn page_size(target: Target) -> u64 {
     }
 }
 
-pub(super) fn add_attributes(file: &mut Builder) {
-    match Machine(file.target.machine) {
-        elf::EM_RISCV => {
-            let arch = format!("rv{}{RISCV_EXTENSIONS}", file.target.address_size() * 8);
-            add_section(
-                file,
-                ".riscv.attributes",
-                elf::SHT_RISCV_ATTRIBUTES,
-                b"riscv",
-                |attributes| {
-                    attributes.write_attribute_tag(RISCV_ARCH_TAG);
-                    attributes.write_attribute_string(arch.as_bytes());
-                },
-            );
-        }
-        elf::EM_ARM => {
-            add_section(file, ".ARM.attributes", elf::SHT_ARM_ATTRIBUTES, b"aeabi", |attributes| {
-                for (tag, value) in ARM_ATTRIBUTES {
-                    attributes.write_attribute_tag(tag);
-                    attributes.write_attribute_integer(value);
-                }
-            })
-        }
-        _ => {}
-    }
+/// A section that lists the extensions.
+pub(super) struct Attributes {
+    pub name: &'static str,
+    pub sh_type: elf::SectionType,
+    pub contents: Vec<u8>,
 }
 
-fn add_section(
-    file: &mut Builder,
-    name: &str,
-    sh_type: elf::SectionType,
-    vendor: &[u8],
-    fill: impl FnOnce(&mut AttributesWriter),
-) {
-    let mut attributes = AttributesWriter::new(file.encoder.endian());
-    attributes.start_subsection(vendor);
-    attributes.start_subsubsection(elf::Tag_File);
-    fill(&mut attributes);
-    attributes.end_subsubsection();
-    attributes.end_subsection();
-    file.add_section(name, SectionHeader { sh_type, ..builder::data(1) }, &attributes.data());
+pub(super) fn attributes(target: Target, endian: Endianness) -> Option<Attributes> {
+    let mut writer = AttributesWriter::new(endian);
+    let (name, sh_type) = match Machine(target.machine) {
+        elf::EM_RISCV => {
+            let arch = format!("rv{}{RISCV_EXTENSIONS}", target.address_size() * 8);
+            writer.start_subsection(b"riscv");
+            writer.start_subsubsection(elf::Tag_File);
+            writer.write_attribute_tag(RISCV_ARCH_TAG);
+            writer.write_attribute_string(arch.as_bytes());
+            (".riscv.attributes", elf::SHT_RISCV_ATTRIBUTES)
+        }
+        elf::EM_ARM => {
+            writer.start_subsection(b"aeabi");
+            writer.start_subsubsection(elf::Tag_File);
+            for (tag, value) in ARM_ATTRIBUTES {
+                writer.write_attribute_tag(tag);
+                writer.write_attribute_integer(value);
+            }
+            (".ARM.attributes", elf::SHT_ARM_ATTRIBUTES)
+        }
+        _ => return None,
+    };
+    writer.end_subsubsection();
+    writer.end_subsection();
+    Some(Attributes { name, sh_type, contents: writer.data() })
 }

@@ -1,12 +1,13 @@
-//! Makes the ELF files that perf reads names, code, lines and unwinding rules from.
+//! Makes the ELF files that perf reads names, code, lines and CFI from.
 //!
 //! `docs/elf.md` explains the layouts and what in perf calls for each.
 
 mod anchored;
 mod builder;
+mod file;
 mod fragment;
 mod functions;
-mod image;
+mod kind;
 mod lines;
 mod machine;
 mod plain;
@@ -15,39 +16,23 @@ mod units;
 mod unwinding;
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::io;
 
 pub use anchored::{MOST_ANCHORED_MEMBERS, MOST_ANCHORED_SPAN};
-pub use image::Image;
+pub use file::ElfFile;
+pub use kind::{Extent, Kind};
 pub use plain::{first_offset, next_offset};
-pub use unwinding::Rules;
+pub use unwinding::Cfi;
 
-use crate::model::{Lines, UnwindEntry};
+use crate::model::{Lines, Target, UnwindEntry};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
-    /// An executable with its functions one after another. If there is just one, it is linked at
-    /// its run-time address. Otherwise an address is a file offset.
-    ///
-    /// Its members all have code or all have none. Their offsets start at [`first_offset`] and go
-    /// on at [`next_offset`].
-    Plain,
-    /// The same, where neighbours with one name share one symbol. If the first member has code,
-    /// others may still have none, and zeros lie in their place.
-    ByFunction,
-    /// The same as a shared object, for one function that is mapped at several addresses.
-    Movable,
-    /// For recordings that perf unwinds: an executable that covers its [`Extent`] and no more.
-    ///
-    /// A member's offset is its distance from the extent's start.
-    Anchored,
-}
-
-/// The run-time addresses for which libdw consults an anchored file.
-pub struct Extent<'a> {
-    pub range: Range<u64>,
-    /// The rules of other files' functions that lie there.
-    pub neighbours: Vec<Rules<'a>>,
+/// What goes into a file.
+pub struct Contents<'a, 'lines> {
+    pub target: Target,
+    pub members: &'a [Member<'a>],
+    pub lines_of: &'lines LinesOf<'lines>,
+    /// The CFI of an anchored pack's neighbours.
+    pub neighbours: &'lines [Cfi<'lines>],
 }
 
 /// One function in a file.
@@ -78,7 +63,7 @@ impl Member<'_> {
 
 /// The part of a file that libunwind reads through the process's mappings, so it needs one too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
+pub struct EhFrameMapping {
     pub address: u64,
     pub offset: u64,
     pub len: u64,
@@ -94,5 +79,14 @@ struct Arrangement {
     first_section: u32,
     /// Whether the members lie as they did at run time, each in a section of its own.
     is_spread: bool,
-    window: Option<Window>,
+    eh_frame_mapping: Option<EhFrameMapping>,
+}
+
+/// Refuses members that would make a file with wrong names in it.
+fn require(holds: bool, otherwise: &str) -> io::Result<()> {
+    if holds {
+        return Ok(());
+    }
+    let refusal = format!("cannot put these functions in one ELF file: {otherwise}");
+    Err(io::Error::new(io::ErrorKind::InvalidInput, refusal))
 }

@@ -6,8 +6,7 @@ use object::elf;
 use object::write::elf::{ProgramHeader, SectionHeader};
 
 use super::builder::Builder;
-use super::image::require;
-use super::{Arrangement, Layout, Member, builder};
+use super::{Arrangement, Kind, Member, builder, require};
 use crate::format::eh_frame;
 use crate::format::eh_frame::SectionKind;
 use crate::model::Target;
@@ -37,21 +36,19 @@ pub fn next_offset(offset: u64, size: u32) -> u64 {
 
 pub(super) fn lay_out<'a>(
     target: Target,
-    layout: Layout,
+    kind: &Kind,
     members: &'a [Member],
 ) -> io::Result<(Builder<'a>, Arrangement)> {
     let has_code = members[0].code.is_some();
     let start = members[0].offset;
     let end = members[members.len() - 1].end();
-    let is_alike = |member: &Member| member.code.is_some() == has_code;
-    require(
-        layout == Layout::ByFunction && has_code || members.iter().all(is_alike),
-        "only some have code",
-    )?;
+    let is_by_function = matches!(kind, Kind::ByFunction { .. });
+    let are_alike = members.iter().all(|member| member.code.is_some() == has_code);
+    require(are_alike || is_by_function && has_code, "only some have code")?;
     require(start >= first_offset(has_code), "the first lies in the headers")?;
     // samply takes each entry for the start of a function, which would cut a merged symbol up.
     let has_frames = has_code
-        && layout != Layout::ByFunction
+        && !is_by_function
         && end < REACH_OF_FRAMES
         && members.iter().any(|member| !member.unwind_entries.is_empty());
 
@@ -60,8 +57,9 @@ pub(super) fn lay_out<'a>(
     // Readers that place the file by its mapping use the ordinary addresses. perf gets a second
     // set, which the shifted module covers. A longer function would overlap its own copy.
     let run_time_base = run_time_base(target, members);
-    let is_movable = layout == Layout::Movable && end - start <= OFFLINE_SHIFT;
-    let second_base = run_time_base.filter(|_| is_movable).map(|base| base + OFFLINE_SHIFT);
+    let is_movable = matches!(kind, Kind::Movable { .. }) && end - start <= OFFLINE_SHIFT;
+    let second_base =
+        if is_movable { run_time_base.map(|base| base + OFFLINE_SHIFT) } else { None };
     let base = run_time_base.unwrap_or(0);
     file.add_note(Some(base));
     for member in members {
@@ -97,7 +95,7 @@ pub(super) fn lay_out<'a>(
         second_base,
         first_section,
         is_spread: false,
-        window: None,
+        eh_frame_mapping: None,
     };
     Ok((file, arrangement))
 }
@@ -109,7 +107,10 @@ fn run_time_base(target: Target, members: &[Member]) -> Option<u64> {
     let room = u64::from(member.size) + frames.sum::<usize>() as u64 + OFFLINE_SHIFT;
     let end = member.address.checked_add(room)?;
     let highest = if target.is_64 { u64::MAX } else { u32::MAX.into() };
-    member.address.checked_sub(member.offset).filter(|_| end <= highest)
+    if end > highest {
+        return None;
+    }
+    member.address.checked_sub(member.offset)
 }
 
 fn add_frames(file: &mut Builder, members: &[Member], base: u64) {

@@ -4,7 +4,7 @@ use object::elf;
 use object::write::elf::{SectionHeader, Sym};
 
 use super::builder::Builder;
-use super::{Arrangement, Layout, Member};
+use super::{Arrangement, Kind, Member};
 
 /// The start of every file's strings, and where each of these labels lies in it.
 const LABELS: &[u8] = b"\0$a\0$t\0elsewhere\0";
@@ -15,12 +15,7 @@ const THUMB_LABEL: u32 = 4;
 /// which would otherwise be a function that has nothing to do with it.
 const ELSEWHERE_LABEL: u32 = 7;
 
-pub(super) fn add(
-    file: &mut Builder,
-    layout: Layout,
-    members: &[Member],
-    arrangement: &Arrangement,
-) {
+pub(super) fn add(file: &mut Builder, kind: &Kind, members: &[Member], arrangement: &Arrangement) {
     let encoder = file.encoder;
     let is_arm = file.target.machine == elf::EM_ARM.0;
     let mut symbols = Vec::with_capacity((members.len() + 3) * encoder.sym_size() as usize);
@@ -53,8 +48,8 @@ pub(super) fn add(
         }
     }
     let local_count = (symbols.len() as u64 / encoder.sym_size()) as u32;
-    let is_one_function = |a: &Member, b: &Member| layout == Layout::ByFunction && a.name == b.name;
-    for (index, compilations) in members.chunk_by(is_one_function).enumerate() {
+    let merges = matches!(kind, Kind::ByFunction { .. });
+    for (index, compilations) in members.chunk_by(|a, b| merges && a.name == b.name).enumerate() {
         let member = &compilations[0];
         let mut symbol = label(index, names.len() as u32, member.offset);
         symbol.st_info = elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC);

@@ -1,31 +1,32 @@
-//! The unwinding rules of an anchored file: `.debug_frame` for libdw, and a window for libunwind.
+//! The CFI of an anchored file: `.debug_frame` for libdw, and a mapped `.eh_frame` for libunwind.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 
 use object::elf;
 use object::write::elf::SectionHeader;
 
 use super::builder::Builder;
-use super::{Extent, Member, Window, builder, machine};
+use super::{EhFrameMapping, Member, builder, machine};
 use crate::format::eh_frame;
 use crate::format::eh_frame::{Fde, SectionKind};
 use crate::model::{Target, UnwindEntry};
 
-/// Windows lie from here up: above any process's addresses, and below the kernel's.
-const WINDOW_SPACE: u64 = 1 << 60;
+/// `.eh_frame` mappings lie from here up: above any process's addresses, and below the kernel's.
+const MAPPING_SPACE: u64 = 1 << 60;
 /// libunwind reads whole aligned words.
 const WORD: u64 = 8;
 
 /// How to unwind `size` bytes at a run-time address.
 #[derive(Clone, Copy)]
-pub struct Rules<'a> {
+pub struct Cfi<'a> {
     start: u64,
     size: u64,
     fde: Fde<'a>,
 }
 
-impl<'a> Rules<'a> {
-    /// The rules of `entry`, in a function at `address`.
+impl<'a> Cfi<'a> {
+    /// The CFI of `entry`, in a function at `address`.
     pub fn new(entry: &UnwindEntry<'a>, address: u64) -> Self {
         Self { start: address + u64::from(entry.offset), size: entry.size.into(), fde: entry.fde }
     }
@@ -40,20 +41,25 @@ impl<'a> Rules<'a> {
     }
 }
 
-pub(super) fn add(file: &mut Builder, members: &[Member], extent: &Extent) -> Option<Window> {
+pub(super) fn add(
+    file: &mut Builder,
+    members: &[Member],
+    extent: &Range<u64>,
+    neighbours: &[Cfi],
+) -> Option<EhFrameMapping> {
     let target = file.target;
-    let mut rules = Vec::new();
+    let mut cfi = Vec::new();
     for member in members {
-        rules.extend(member.unwind_entries.iter().map(|entry| Rules::new(entry, member.address)));
+        cfi.extend(member.unwind_entries.iter().map(|entry| Cfi::new(entry, member.address)));
     }
-    rules.sort_by_key(|rules| rules.start);
+    cfi.sort_by_key(|cfi| cfi.start);
 
-    let mut for_libunwind = rules.clone();
-    if needs_frame_pointer_rules(file, members) {
+    let mut for_libunwind = cfi.clone();
+    if needs_frame_pointer_cfi(file, members) {
         fill_with_frame_pointers(&mut for_libunwind, extent);
     }
-    let window = if target.is_64 && !for_libunwind.is_empty() {
-        Some(add_window(file, &for_libunwind, extent.range.start))
+    let mapping = if target.is_64 && !for_libunwind.is_empty() {
+        Some(add_mapped_frames(file, &for_libunwind, extent.start))
     } else {
         // Finding nothing in a table, libunwind tries the frame pointer. Finding no table, it stops.
         let size = eh_frame::search_table_size(0);
@@ -63,51 +69,51 @@ pub(super) fn add(file: &mut Builder, members: &[Member], extent: &Extent) -> Op
         None
     };
 
-    rules.extend(&extent.neighbours);
-    if !rules.is_empty() {
-        let (frames, _) = write(target, SectionKind::Debug, &rules);
+    cfi.extend(neighbours);
+    if !cfi.is_empty() {
+        let (frames, _) = write(target, SectionKind::Debug, &cfi);
         file.add_section(".debug_frame", builder::data(target.address_size().into()), &frames);
     }
-    window
+    mapping
 }
 
 /// On x86-64, libunwind's `unw_step` trusts a frame pointer only if it can read the instruction.
 /// It reads at the offset that the mapping states, which can lie beyond the end of the file.
-fn needs_frame_pointer_rules(file: &Builder, members: &[Member]) -> bool {
+fn needs_frame_pointer_cfi(file: &Builder, members: &[Member]) -> bool {
     let is_x86_64 = file.target.machine == elf::EM_X86_64.0;
     is_x86_64 && members.last().is_some_and(|last| last.end() > file.end())
 }
 
-/// Gives every address of the extent that the sorted `rules` leave out those of a frame pointer.
-fn fill_with_frame_pointers(rules: &mut Vec<Rules>, extent: &Extent) {
+/// Gives every address of the extent that the sorted `cfi` leaves out that of a frame pointer.
+fn fill_with_frame_pointers(cfi: &mut Vec<Cfi>, extent: &Range<u64>) {
     let mut gaps = Vec::new();
-    let mut covered = extent.range.start;
-    let stated = rules.iter().map(|rules| rules.start..rules.start + rules.size);
-    for next in stated.chain(std::iter::once(extent.range.end..extent.range.end)) {
+    let mut covered = extent.start;
+    let stated = cfi.iter().map(|cfi| cfi.start..cfi.start + cfi.size);
+    for next in stated.chain(std::iter::once(extent.end..extent.end)) {
         if covered < next.start {
             let fde = Fde::X86_64_FRAME_POINTER;
-            gaps.push(Rules { start: covered, size: next.start - covered, fde });
+            gaps.push(Cfi { start: covered, size: next.start - covered, fde });
         }
         covered = covered.max(next.end);
     }
-    rules.append(&mut gaps);
-    rules.sort_by_key(|rules| rules.start);
+    cfi.append(&mut gaps);
+    cfi.sort_by_key(|cfi| cfi.start);
 }
 
 /// Adds what libunwind reads: a search table, and after it frames that hold run-time addresses.
 ///
 /// They are mapped where no process has memory, so they hide no function and no mapping cuts them.
 /// The table's offsets cannot reach the code from there, but libunwind compares only their low 32
-/// bits, and the window shares those with `base`. A hash in the high bits keeps neighbours apart.
-fn add_window(file: &mut Builder, rules: &[Rules], base: u64) -> Window {
+/// bits, and the mapping shares those with `base`. A hash in the high bits keeps neighbours apart.
+fn add_mapped_frames(file: &mut Builder, cfi: &[Cfi], base: u64) -> EhFrameMapping {
     let target = file.target;
-    let (frames, offsets) = write(target, SectionKind::Absolute, rules);
+    let (frames, offsets) = write(target, SectionKind::Absolute, cfi);
     let low_half = (base - base % WORD) as u32;
-    let frames_at = eh_frame::search_table_size(rules.len()).next_multiple_of(WORD as usize);
-    let relative = |(rules, offset): (&Rules, usize)| {
-        ((rules.start as u32).wrapping_sub(low_half), (frames_at + offset) as u32)
+    let frames_at = eh_frame::search_table_size(cfi.len()).next_multiple_of(WORD as usize);
+    let relative = |(cfi, offset): (&Cfi, usize)| {
+        ((cfi.start as u32).wrapping_sub(low_half), (frames_at + offset) as u32)
     };
-    let entries: Vec<_> = rules.iter().zip(offsets).map(relative).collect();
+    let entries: Vec<_> = cfi.iter().zip(offsets).map(relative).collect();
 
     let mut contents = eh_frame::search_table(target.endian, frames_at as u32, &entries);
     contents.resize(frames_at, 0);
@@ -116,11 +122,11 @@ fn add_window(file: &mut Builder, rules: &[Rules], base: u64) -> Window {
 
     let [a, b, c, d, ..] = *blake3::hash(&contents).as_bytes();
     let high_half = u32::from_le_bytes([a, b, c, d]) >> 2;
-    let address = WINDOW_SPACE + (u64::from(high_half) << 32) + u64::from(low_half);
+    let address = MAPPING_SPACE + (u64::from(high_half) << 32) + u64::from(low_half);
     // perf's `elf_base_address` rounds the file's start down to a page, and so adds this back.
     let rounding = base % machine::page_size(target);
     let offset = add_table(file, address - rounding, &contents);
-    Window { address, offset, len: contents.len() as u64 }
+    EhFrameMapping { address, offset, len: contents.len() as u64 }
 }
 
 /// Adds `.eh_frame_hdr` with the segments that it must have, and returns its offset.
@@ -137,10 +143,10 @@ fn add_table(file: &mut Builder, sh_addr: u64, contents: &[u8]) -> u64 {
     offset
 }
 
-/// A section of frames, and where in it each of `rules` lies.
-fn write(target: Target, kind: SectionKind, rules: &[Rules]) -> (Vec<u8>, Vec<usize>) {
+/// A section of frames, and where in it each entry of `cfi` lies.
+fn write(target: Target, kind: SectionKind, cfi: &[Cfi]) -> (Vec<u8>, Vec<usize>) {
     let mut frames = eh_frame::Writer::new(kind, target.endian, target.address_size());
-    let offsets = rules.iter().map(|rules| frames.add(&rules.fde, rules.start, rules.size));
+    let offsets = cfi.iter().map(|cfi| frames.add(&cfi.fde, cfi.start, cfi.size));
     let offsets = offsets.collect();
     (frames.bytes, offsets)
 }

@@ -1,11 +1,12 @@
 //! Where ELF files go, what they are called, and how the recording spells their paths.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io, path};
 
+use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::BuildId;
@@ -16,7 +17,7 @@ use crate::model::{JitFileId, Pid};
 use crate::os::{file_id, folder_of, id_at};
 use crate::read::recording::Input;
 use crate::resolve::symbols::Symbols;
-use crate::write::elf::Layout;
+use crate::write::elf::Kind;
 use crate::write::plan::{Plan, PlannedFile};
 
 pub const PREFIX: &str = "jitted-";
@@ -24,17 +25,20 @@ const LONGEST_NAME: usize = "jitted-0123456789abcdef/jitted-code-4294967295.so".
 
 /// The folder that a file gets to itself, if its name is the same in every run.
 pub fn own_folder(file: &PlannedFile, build_id: &BuildId) -> Option<String> {
-    (file.layout == Layout::ByFunction).then(|| format!("{PREFIX}{}", hex::encode(&build_id[..8])))
+    matches!(file.kind, Kind::ByFunction { .. })
+        .then(|| format!("{PREFIX}{}", hex::encode(&build_id[..8])))
 }
 
 pub fn push_name(out: &mut Vec<u8>, pid: Pid, file: &PlannedFile, build_id: &BuildId) {
     // Writing to a vector cannot fail.
-    let _ = match file.number {
-        Some(number) if file.layout == Layout::ByFunction => {
-            write!(out, "{PREFIX}code-{number}.so")
+    let _ = match file.kind {
+        Kind::Single { number } | Kind::Movable { number } | Kind::AnchoredSingle { number } => {
+            write!(out, "{PREFIX}{pid}-{number}.so")
         }
-        Some(number) => write!(out, "{PREFIX}{pid}-{number}.so"),
-        None => write!(out, "{PREFIX}{pid}-pack-{}.so", hex::encode(&build_id[..8])),
+        Kind::ByFunction { number } => write!(out, "{PREFIX}code-{number}.so"),
+        Kind::Pack | Kind::AnchoredPack(_) => {
+            write!(out, "{PREFIX}{pid}-pack-{}.so", hex::encode(&build_id[..8]))
+        }
     };
 }
 
@@ -47,7 +51,7 @@ pub struct ElfFolder {
 
 impl ElfFolder {
     /// Appends the start of a recorded path, up to the file's name.
-    pub fn push_recorded(&self, out: &mut Vec<u8>, layout: Layout) {
+    pub fn push_recorded(&self, out: &mut Vec<u8>, kind: &Kind) {
         // perf's `map__new` takes the first for text maps and rewrites the others for Android. For
         // /tmp/jitted-*, its `__report_module` tells libdw that the file is laid out as its own are.
         const SPECIAL: [&[u8]; 3] = [b"/tmp/perf-", b"/data/app-lib/", b"/system/lib/"];
@@ -58,8 +62,7 @@ impl ElfFolder {
         }
         let folder = &out[start..];
         if SPECIAL.iter().any(|special| folder.starts_with(special))
-            || (layout == Layout::Anchored
-                && (folder == b"/tmp/" || folder.starts_with(b"/tmp/jitted-")))
+            || (kind.is_anchored() && (folder == b"/tmp/" || folder.starts_with(b"/tmp/jitted-")))
         {
             out.splice(start..start, *b"/.");
         }
@@ -68,7 +71,7 @@ impl ElfFolder {
 
 pub struct ElfFolders {
     folders: Vec<ElfFolder>,
-    /// Only of the sources that a file is made from.
+    /// Only of the JIT files that a file is made from.
     by_jit_file: FxHashMap<JitFileId, usize>,
 }
 
@@ -80,7 +83,7 @@ impl ElfFolders {
             .map(|file| symbols.jit_code.jit_file_id(plan.members(file)[0]))
             .collect();
         let mut all = Self { folders: Vec::new(), by_jit_file: FxHashMap::default() };
-        let mut known = HashMap::new();
+        let mut known = IndexSet::new();
         for matched in needed {
             let path = symbols.by_jit_file[matched].file.path();
             let folder = match &options.elf_dir {
@@ -89,8 +92,8 @@ impl ElfFolders {
                 None if path.starts_with("/proc") => input.folder(),
                 None => folder_of(path),
             };
-            let number = *known.entry(folder).or_insert(all.folders.len());
-            if number == all.folders.len() {
+            let (number, is_new) = known.insert_full(folder);
+            if is_new {
                 all.folders.push(prepare(folder, number)?);
             }
             all.by_jit_file.insert(matched, number);

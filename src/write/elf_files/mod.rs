@@ -22,7 +22,7 @@ use crate::read::recording::Input;
 use crate::resolve::symbols::Symbols;
 use crate::util::Progress;
 use crate::write::buildid_cache::Cache;
-use crate::write::elf::Window;
+use crate::write::elf::EhFrameMapping;
 use crate::write::plan::{Plan, PlannedFile};
 
 type BuildId = [u8; 20];
@@ -41,7 +41,7 @@ pub struct Stored<'run> {
     jit_code: &'run JitCode,
     folders: ElfFolders,
     pub build_ids: IndexVec<ElfId, BuildId>,
-    pub windows: FxHashMap<ElfId, Window>,
+    pub eh_frame_mappings: FxHashMap<ElfId, EhFrameMapping>,
     pub replaced: Replaced,
 }
 
@@ -71,12 +71,12 @@ pub fn write<'run>(
     let heavy = job.run(HEAVY_WORKERS, |file| file.weight > HEAVY)?;
     let light = job.run(LIGHT_WORKERS, |file| file.weight <= HEAVY)?;
     let mut build_ids = index_vec![BuildId::default(); plan.files.len()];
-    let mut windows = FxHashMap::default();
+    let mut eh_frame_mappings = FxHashMap::default();
     for share in heavy.into_iter().chain(light) {
         share.build_ids.into_iter().for_each(|(id, build_id)| build_ids[id] = build_id);
-        windows.extend(share.windows);
+        eh_frame_mappings.extend(share.eh_frame_mappings);
     }
-    Ok(Stored { jit_code: symbols.jit_code, folders, build_ids, windows, replaced })
+    Ok(Stored { jit_code: symbols.jit_code, folders, build_ids, eh_frame_mappings, replaced })
 }
 
 impl Stored<'_> {
@@ -85,7 +85,7 @@ impl Stored<'_> {
         let planned = &plan.files[file];
         let matched = self.jit_code.jit_file_id(plan.members(planned)[0]);
         path.clear();
-        self.folders.of(matched).push_recorded(path, planned.layout);
+        self.folders.of(matched).push_recorded(path, &planned.kind);
         if let Some(folder) = folders::own_folder(planned, &self.build_ids[file]) {
             path.extend(folder.bytes().chain(*b"/"));
         }
@@ -113,7 +113,7 @@ struct Job<'a> {
 #[derive(Default)]
 struct Share {
     build_ids: Vec<(ElfId, BuildId)>,
-    windows: Vec<(ElfId, Window)>,
+    eh_frame_mappings: Vec<(ElfId, EhFrameMapping)>,
 }
 
 impl Job<'_> {
@@ -132,9 +132,11 @@ impl Job<'_> {
             let mut worker = Worker::new(self);
             let mut share = Share::default();
             while let Some(batch) = next_batch().filter(|batch| !batch.is_empty()) {
-                let written = worker.write(&batch, |id, image| {
-                    share.build_ids.push((id, image.build_id));
-                    share.windows.extend(image.window.map(|window| (id, window)));
+                let written = worker.write(&batch, |id, built| {
+                    share.build_ids.push((id, built.build_id));
+                    share
+                        .eh_frame_mappings
+                        .extend(built.eh_frame_mapping.map(|mapping| (id, mapping)));
                     self.count(&self.plan.files[id]);
                 });
                 written.inspect_err(|_| drop(queue.lock().map(|mut queue| *queue = None)))?;

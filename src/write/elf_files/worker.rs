@@ -10,8 +10,8 @@ use crate::api::setting::ELF_DIR;
 use crate::api::{Error, Result};
 use crate::model::{ElfId, FunctionId};
 use crate::os::{Access, Folder, Mapped, Staged};
-use crate::write::elf::{Extent, Image, Member, Rules};
-use crate::write::plan::{PlannedExtent, PlannedFile};
+use crate::write::elf::{Cfi, Contents, ElfFile, Extent, Member};
+use crate::write::plan::PlannedFile;
 
 pub struct Worker<'a> {
     job: &'a Job<'a>,
@@ -31,39 +31,42 @@ impl<'a> Worker<'a> {
     pub fn write(
         &mut self,
         files: &[(ElfId, &PlannedFile)],
-        mut done: impl FnMut(ElfId, &Image),
+        mut done: impl FnMut(ElfId, &ElfFile),
     ) -> Result<(), (ElfId, Error)> {
         let members: Vec<_> = files.iter().map(|(_, file)| self.members(file)).collect();
         let both = files.iter().zip(&members);
-        let images: Vec<_> = both.map(|((_, file), members)| self.build(file, members)).collect();
-        for (&(id, file), image) in files.iter().zip(images) {
-            let image = image.map_err(|error| (id, error))?;
-            self.store(file, &image).map_err(|error| (id, error))?;
-            done(id, &image);
+        let all_built: Vec<_> =
+            both.map(|((_, file), members)| self.build(file, members)).collect();
+        for (&(id, file), built) in files.iter().zip(all_built) {
+            let built = built.map_err(|error| (id, error))?;
+            self.store(file, &built).map_err(|error| (id, error))?;
+            done(id, &built);
         }
         Ok(())
     }
 
-    fn build<'file>(&self, file: &PlannedFile, members: &'file [Member]) -> Result<Image<'file>> {
+    fn build<'file>(&self, file: &PlannedFile, members: &'file [Member]) -> Result<ElfFile<'file>> {
         let Job { plan, symbols, folders, .. } = self.job;
         let ids = plan.members(file);
         let lines_of = |index: usize| {
             symbols.prefetch_after(ids, index);
             symbols.lines(ids[index])
         };
-        let extent = file.extent.as_deref().map(|extent| self.extent(extent));
+        let neighbours = file.kind.extent().map_or(Vec::new(), |extent| self.neighbours(extent));
+        let target = symbols.file(ids[0]).target;
+        let contents = Contents { target, members, lines_of: &lines_of, neighbours: &neighbours };
         let folder = &folders.of(symbols.jit_code.jit_file_id(ids[0])).path;
-        Image::build(symbols.file(ids[0]).target, file.layout, members, &lines_of, extent)
+        ElfFile::build(&file.kind, &contents)
             .map_err(|error| Error::writing(folder, error, ELF_DIR))
     }
 
-    fn store(&mut self, file: &PlannedFile, image: &Image) -> Result<()> {
+    fn store(&mut self, file: &PlannedFile, built: &ElfFile) -> Result<()> {
         let Job { plan, symbols, folders, .. } = self.job;
         let ids = plan.members(file);
         let matched = symbols.jit_code.jit_file_id(ids[0]);
         let jit_file = symbols.file(ids[0]);
         let elf_folder = folders.of(matched);
-        let build_id = &image.build_id;
+        let build_id = &built.build_id;
         self.name.clear();
         folders::push_name(
             &mut self.name,
@@ -81,18 +84,18 @@ impl<'a> Worker<'a> {
         let own = own.transpose().map_err(failed)?;
         let folder = own.as_ref().unwrap_or(&shared);
         let path = || folder.path().join(name);
-        if let Some(kept) = &self.job.protected {
-            kept.check(&path(), ELF_DIR)?;
+        if let Some(protected) = &self.job.protected {
+            protected.check(&path(), ELF_DIR)?;
         }
         let access =
-            self.sources_of(ids).map(Mapped::access).fold(jit_file.bytes.access(), Access::and);
+            self.jit_files_of(ids).map(Mapped::access).fold(jit_file.bytes.access(), Access::and);
         let is_there = self.expects_old_file
-            && image.as_bytes().is_some_and(|bytes| folder.holds(name, bytes, access));
+            && built.as_bytes().is_some_and(|bytes| folder.holds(name, bytes, access));
         if !is_there {
             let failed = |error| Error::writing(&path(), error, ELF_DIR);
-            let staged = stage(image, folder, access).map_err(failed)?;
+            let staged = stage(built, folder, access).map_err(failed)?;
             // A JIT file that was cut reads as zeros, and an older output may map this name.
-            self.sources_of(ids)
+            self.jit_files_of(ids)
                 .filter(|file| !file.is_intact())
                 .try_for_each(Mapped::check_unchanged)?;
             let note_old = || self.job.replaced.note(&path(), build_id);
@@ -105,22 +108,22 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn sources_of(&self, ids: &'a [FunctionId]) -> impl Iterator<Item = &'a Mapped> + use<'a> {
+    fn jit_files_of(&self, ids: &'a [FunctionId]) -> impl Iterator<Item = &'a Mapped> + use<'a> {
         let symbols = self.job.symbols;
         let runs = ids
             .chunk_by(|a, b| symbols.jit_code.jit_file_id(*a) == symbols.jit_code.jit_file_id(*b));
         runs.map(|run| &symbols.file(run[0]).bytes)
     }
 
-    fn extent(&self, planned: &PlannedExtent) -> Extent<'a> {
+    fn neighbours(&self, extent: &Extent) -> Vec<Cfi<'a>> {
         let symbols = self.job.symbols;
         let mut neighbours = Vec::new();
-        for &id in &planned.neighbours {
+        for &id in &extent.neighbours {
             let function = &symbols.jit_code.functions[id];
             let entries = symbols.file(id).unwind_entries(function);
-            neighbours.extend(entries.iter().map(|entry| Rules::new(entry, function.start)));
+            neighbours.extend(entries.iter().map(|entry| Cfi::new(entry, function.start)));
         }
-        Extent { range: planned.range.clone(), neighbours }
+        neighbours
     }
 
     fn members(&self, file: &PlannedFile) -> Vec<Member<'a>> {
@@ -140,8 +143,8 @@ impl<'a> Worker<'a> {
         Member {
             offset: offset.into(),
             address: planned
-                .extent
-                .as_ref()
+                .kind
+                .extent()
                 .map_or(function.start, |extent| extent.range.start + u64::from(offset)),
             size: function.size,
             name: symbols.name(id),
@@ -154,13 +157,13 @@ impl<'a> Worker<'a> {
     }
 }
 
-fn stage(image: &Image, folder: &Folder, access: Access) -> io::Result<Staged> {
+fn stage(built: &ElfFile, folder: &Folder, access: Access) -> io::Result<Staged> {
     let mut staged = folder.stage(access)?;
-    if let Some(bytes) = image.as_bytes() {
+    if let Some(bytes) = built.as_bytes() {
         staged.file.write_all(bytes)?;
     } else {
         let mut out = BufWriter::with_capacity(256 << 10, &mut staged.file);
-        image.write_to(&mut out)?;
+        built.write_to(&mut out)?;
         out.flush()?;
     }
     Ok(staged)

@@ -5,27 +5,20 @@
 
 use std::collections::BTreeMap;
 
-use index_vec::IndexVec;
 use rayon::prelude::*;
 
 use super::choice::{Choice, Storage};
+use super::request::number_alike;
 use super::{Plan, Request};
-use crate::model::{FunctionId, JitFileId};
+use crate::model::FunctionId;
 use crate::resolve::symbols::{NameId, StableNames};
-use crate::write::elf::{self, Layout};
+use crate::util::limits;
+use crate::write::elf::{self, Kind};
 
 /// Each kind of function, with and without code, is spread over this many files.
 const SHARES: u64 = 8;
 /// Keeps every offset under 4 GiB, even after one more function of the largest size.
 const MOST_SPAN: u64 = 1 << 30;
-
-/// What `--by-function` adds to a request.
-pub struct Merging<'run> {
-    pub names: &'run StableNames,
-    /// Equal for JIT files of one machine.
-    pub targets: IndexVec<JitFileId, usize>,
-    pub most_zeros: u64,
-}
 
 /// One compilation. These are taken in the order of their files, so each has all that is needed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,12 +31,13 @@ struct Member {
     weight: u32,
 }
 
-pub fn add(plan: &mut Plan, request: &Request, merging: &Merging, choice: &Choice) {
+pub fn add(plan: &mut Plan, request: &Request, names: &StableNames, choice: &Choice) {
+    let targets = number_alike(request.symbols.by_jit_file.iter().map(|it| it.file.target));
     let member = |id: FunctionId| {
         let function = &request.jit_code.functions[id];
         Some(Member {
-            name: merging.names.of_load[id - function.distance_to_load()]?,
-            target: merging.targets[request.jit_code.jit_file_id(id)],
+            name: names.of_load[id - function.distance_to_load()]?,
+            target: targets[request.jit_code.jit_file_id(id)],
             id,
             has_code: function.has_code,
             size: function.size,
@@ -52,11 +46,11 @@ pub fn add(plan: &mut Plan, request: &Request, merging: &Merging, choice: &Choic
     };
     let mut members: Vec<_> = choice.with_storage(Storage::Pack).filter_map(member).collect();
     members.par_sort_unstable();
-    let names = merging.names.functions.raw.par_iter();
+    let names = names.functions.raw.par_iter();
     let hashes: Vec<u8> = names.map(|it| blake3::hash(it.name.as_bytes()).as_bytes()[0]).collect();
 
     // Among compilations with code, one without takes room in the file that its JIT file did not.
-    let mut room = merging.most_zeros;
+    let mut room = limits::missing_code_bytes(request.jit_file_bytes);
     let mut shares: BTreeMap<_, Vec<Member>> = BTreeMap::new();
     for compilations in members.chunk_by_mut(|a, b| (a.name, a.target) == (b.name, b.target)) {
         compilations.sort_by_key(|member| !member.has_code);
@@ -86,10 +80,8 @@ pub fn add(plan: &mut Plan, request: &Request, merging: &Merging, choice: &Choic
             };
             let offset = free_offset.filter(fits).unwrap_or_else(|| {
                 let is_taken = last_number.replace(number) == Some(number);
-                plan.start_file(
-                    Layout::ByFunction,
-                    if is_taken { spare_numbers.next() } else { Some(number) },
-                );
+                let spare = if is_taken { spare_numbers.next() } else { None };
+                plan.start_file(Kind::ByFunction { number: spare.unwrap_or(number) });
                 has_code = member.has_code;
                 elf::first_offset(has_code)
             });

@@ -4,7 +4,6 @@ use index_vec::IndexVec;
 
 use super::Request;
 use crate::model::FunctionId;
-use crate::write::elf::Layout;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Storage {
@@ -26,7 +25,7 @@ pub struct Choice {
 
 impl Choice {
     pub fn new(request: &Request) -> Self {
-        let Request { jit_code, options, layout, .. } = *request;
+        let Request { jit_code, options, usage, is_unwound, .. } = *request;
         let mut choice = Self {
             storages: vec![None; jit_code.functions.len()].into(),
             is_anchored: vec![false; jit_code.functions.len()].into(),
@@ -34,25 +33,25 @@ impl Choice {
         };
         // A move record is 64 bytes, and must not be able to make us copy a gigabyte each time.
         // Finding the cost is itself work, so the first refusal is final.
-        let mut budget = Some(request.copy_budget);
+        let mut budget = Some(request.copy_budget());
         let mut may_copy = |id| {
-            budget = budget.and_then(|left| left.checked_sub((request.copy_size)(id)));
+            budget = budget.and_then(|left| left.checked_sub(request.copy_size(id)));
             budget.is_some()
         };
         for (id, function) in jit_code.functions.iter_enumerated() {
-            let is_seen = (request.is_seen)(id);
+            let is_seen = usage.is_seen(id);
             if !jit_code.is_used[id] || (options.only_sampled && !is_seen) {
                 continue;
             }
             let loose = if request.is_packed(id) { Storage::Pack } else { Storage::Single };
             // Unwinding data is tied to one address, so a move in a stack needs its own copy.
-            let needs_anchor = layout == Layout::Anchored && is_seen;
+            let needs_anchor = is_unwound && is_seen;
             if needs_anchor && (function.is_load() || may_copy(id)) {
                 choice.is_anchored[id] = true;
                 choice.storages[id] = Some(loose).filter(|loose| *loose == Storage::Single);
             } else if function.is_load() {
                 choice.storages[id] = Some(loose);
-            } else if needs_anchor || layout != Layout::Anchored {
+            } else if needs_anchor || !is_unwound {
                 choice.moves_without_unwinding += u64::from(needs_anchor);
                 choice.storages[id] = Some(Storage::Shared);
                 choice.storages[id - function.distance_to_load()] = Some(loose);

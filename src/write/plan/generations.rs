@@ -10,22 +10,21 @@ use super::Request;
 use crate::model::FunctionId;
 use crate::read::discovery::{JitCode, MatchedFile};
 use crate::util::RangeMap;
-use crate::write::elf::Layout;
 
 /// The generation of each function that is not the first at its addresses.
 pub fn of(request: &Request) -> FxHashMap<FunctionId, u16> {
     let jit_code = request.jit_code;
     let mut generations = FxHashMap::default();
-    if (request.options.pack || request.options.by_function) && request.layout == Layout::Plain {
+    if (request.options.pack || request.options.by_function) && !request.is_unwound {
         return generations;
     }
     for dump in jit_code.matched_files.iter().filter(|matched| !matched.is_fallback()) {
-        let mut holders = RangeMap::new();
+        let mut counts = RangeMap::new();
         for id in overlapping(jit_code, dump) {
             let range = jit_code.functions[id].range();
             let mut count: u32 = 0;
-            holders.insert(range.clone(), 0, |_, earlier| count = count.max(earlier));
-            holders.insert(range, count + 1, |_, _| ());
+            counts.insert(range.clone(), 0, |_, earlier| count = count.max(earlier));
+            counts.insert(range, count + 1, |_, _| ());
             if count > 0 {
                 // libdw keeps 16 bits of a column.
                 generations.insert(id, ((count - 1) % u32::from(u16::MAX)) as u16 + 1);

@@ -3,7 +3,7 @@
 use super::choice::{Choice, Storage};
 use super::{Plan, Request};
 use crate::write::elf;
-use crate::write::elf::Layout;
+use crate::write::elf::Kind;
 
 const MOST_MEMBERS: usize = 32_768;
 /// Bounds the memory needed to build a pack, and the time that addr2line needs to open it.
@@ -26,7 +26,7 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
                     && plan.has_room(MOST_MEMBERS, weight)
             };
             let offset = free_offset.filter(fits).unwrap_or_else(|| {
-                plan.start_file(Layout::Plain, None);
+                plan.start_file(Kind::Pack);
                 first
             });
             plan.add_member(id, offset, weight);

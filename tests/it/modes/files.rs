@@ -106,6 +106,23 @@ fn packs_are_few_and_keep_processes_apart() {
 }
 
 #[test]
+fn only_unwinding_keeps_far_functions_in_different_packs() {
+    let mut dump = dump_of(&["a", "b", "idle"]);
+    dump.load(at(1), slot(0) + (1 << 30), "far", &NOPS);
+    for (mut recording, expected) in [
+        (process(), vec![vec!["a", "b", "idle", "far"]]),
+        (process_with_stack_copies(), vec![vec!["a", "b"], vec!["far"], vec!["idle"]]),
+    ] {
+        for address in [slot(0), slot(1), slot(0) + (1 << 30)] {
+            recording.full_sample(&stack_sample(PID, at(2), address, vec![0; 8]));
+        }
+        let scratch = Scratch::with(&recording, &[&dump]);
+        scratch.inject(&["--pack"]);
+        assert_eq!(groups(&scratch), expected);
+    }
+}
+
+#[test]
 fn the_output_does_not_depend_on_the_number_of_threads() {
     for recording in [process(), process_with_stack_copies()] {
         let scratch = History::new(3, recording).scratch;

@@ -10,21 +10,11 @@ use self::clusters::Visited;
 use self::extents::AnchoredFile;
 pub use self::second_mappings::Cover;
 use super::choice::{Choice, Storage};
-use super::{Group, Plan, PlannedExtent, Request};
-use crate::model::{FunctionId, ImageId, JitFileId, MappedFileId};
+use super::{Group, Plan, Request};
+use crate::model::{FunctionId, ImageId, JitFileId};
 use crate::read::recording::{Backing, Processes};
 use crate::resolve::samples::Visit;
-use crate::write::elf::Layout;
-
-/// What a plan needs to know of a recording with stack copies.
-#[derive(Clone, Copy)]
-pub struct Stacks<'run> {
-    /// By function.
-    pub visits: &'run [Visit],
-    /// A hash of a function's addresses and unwinding rules, if it has rules.
-    pub rules: &'run dyn Fn(FunctionId) -> Option<u64>,
-    pub is_native: &'run dyn Fn(MappedFileId) -> bool,
-}
+use crate::write::elf::{Cfi, Extent, Kind};
 
 /// Adds the files that are needed besides each function's own, and has the functions mapped from them.
 pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
@@ -32,14 +22,14 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
     let last_inherited = last_inherited(request);
     let mut is_native = FxHashMap::default();
     let mut fork_trees: FxHashMap<ImageId, Vec<Visited>> = FxHashMap::default();
-    for visits in request.stacks.visits.chunk_by(|a, b| a.function == b.function) {
+    for visits in request.usage.visits.chunk_by(|a, b| a.function == b.function) {
         let Visit { function: id, image, first, .. } = visits[0];
         let start = request.jit_code.functions[id].start;
         // A module inside a binary's makes libdw drop the binary's (`reify_segments`), and no later
         // stack gets through it. perf can name such code by the binary's own symbols.
         if let Some(Backing::File(file)) =
             processes.mapping_at(image, start, first).map(|it| it.backing)
-            && *is_native.entry(file).or_insert_with(|| (request.stacks.is_native)(file))
+            && *is_native.entry(file).or_insert_with(|| request.is_native(file))
         {
             plan.slots[id] = None;
             plan.left_to_binaries += 1;
@@ -70,14 +60,15 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
 fn visited(request: &Request, visits: &[Visit]) -> Visited {
     let all = visits[1..].iter().fold(visits[0], Visit::with);
     let id = all.function;
+    let function = &request.jit_code.functions[id];
     Visited {
         id,
-        range: request.jit_code.functions[id].range(),
+        range: function.range(),
         // Each member has a section and rows of its own, and a cut would cost a descriptor.
         group: Group { has_code: false, has_lines: false, ..request.group(id) },
         weight: request.weight(id),
         is_packed: request.is_packed(id),
-        rules: (request.stacks.rules)(id),
+        rules: Cfi::hash_of(&request.symbols.file(id).unwind_entries(function), function.start),
         first_seen: all.first,
         last_seen: all.last,
         samples: all.samples,
@@ -90,7 +81,7 @@ fn visited(request: &Request, visits: &[Visit]) -> Visited {
 /// inherited too keeps a parent's code together.
 fn last_inherited(request: &Request) -> FxHashMap<JitFileId, FunctionId> {
     let shared =
-        request.stacks.visits.windows(2).filter(|pair| pair[0].function == pair[1].function);
+        request.usage.visits.windows(2).filter(|pair| pair[0].function == pair[1].function);
     shared.map(|pair| (request.jit_code.jit_file_id(pair[0].function), pair[0].function)).collect()
 }
 
@@ -103,13 +94,11 @@ fn add_file(plan: &mut Plan, choice: &Choice, file: AnchoredFile) {
     {
         return;
     }
-    plan.start_file(Layout::Anchored, None);
+    let neighbours = neighbours.iter().map(|function| function.id).collect();
+    plan.start_file(Kind::AnchoredPack(Box::new(Extent { range: extent.clone(), neighbours })));
     for member in members {
         plan.add_member(member.id, member.range.start - extent.start, member.weight);
     }
-    let neighbours = neighbours.iter().map(|function| function.id).collect();
-    let file = plan.files.last_idx();
-    plan.files[file].extent = Some(Box::new(PlannedExtent { range: extent, neighbours }));
 }
 
 /// The sorted ends of the file mappings of every process in each of `fork trees`.

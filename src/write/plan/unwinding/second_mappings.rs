@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 use crate::model::{ElfId, FunctionId, ImageId, Moment};
 use crate::read::discovery::MatchedFile;
 use crate::read::recording::{Backing, Mapping};
-use crate::write::elf::{Layout, MOST_ANCHORED_MEMBERS, MOST_ANCHORED_SPAN};
-use crate::write::plan::{Plan, PlannedExtent, Request};
+use crate::write::elf::{Extent, Kind, MOST_ANCHORED_MEMBERS, MOST_ANCHORED_SPAN};
+use crate::write::plan::{Plan, Request};
 
 /// A whole anchored file, to be mapped right after the record that it covers.
 pub struct Cover {
@@ -30,7 +30,7 @@ struct SecondMapping<'run> {
 
 pub fn add(plan: &mut Plan, request: &Request) {
     let functions = &request.jit_code.functions;
-    let mut budget = request.copy_budget;
+    let mut budget = request.copy_budget();
     for dump in request.jit_code.matched_files.iter().filter(|matched| !matched.is_fallback()) {
         let mut by_address = None;
         for second in second_mappings(request, dump.image) {
@@ -43,7 +43,7 @@ pub fn add(plan: &mut Plan, request: &Request) {
             if inside.is_empty() || inside.len() > MOST_ANCHORED_MEMBERS {
                 continue;
             }
-            let size = inside.iter().map(|&id| (request.copy_size)(id)).sum();
+            let size = inside.iter().map(|&id| request.copy_size(id)).sum();
             let Some(left) = budget.checked_sub(size) else { return };
             budget = left;
             let file = add_file(plan, request, inside, &second);
@@ -68,7 +68,7 @@ fn second_mappings<'run>(request: &Request<'run>, image: ImageId) -> Vec<SecondM
             && skipped <= length(first) - length(mapping)
             && first.range.start + skipped != mapping.range.start
             && length(mapping) <= MOST_ANCHORED_SPAN
-            && (request.stacks.is_native)(file)
+            && request.is_native(file)
         {
             let start = first.range.start + skipped;
             found.push(SecondMapping { mapping, original: start..start + length(mapping) });
@@ -95,13 +95,11 @@ fn add_file(
     members: &[FunctionId],
     second: &SecondMapping,
 ) -> ElfId {
-    plan.start_file(Layout::Anchored, None);
+    let range = second.mapping.range.clone();
+    plan.start_file(Kind::AnchoredPack(Box::new(Extent { range, neighbours: Vec::new() })));
     for &id in members {
         let offset = request.jit_code.functions[id].start - second.original.start;
         plan.add_copy(id, offset, request.weight(id));
     }
-    let range = second.mapping.range.clone();
-    let file = plan.files.last_idx();
-    plan.files[file].extent = Some(Box::new(PlannedExtent { range, neighbours: Vec::new() }));
-    file
+    plan.files.last_idx()
 }

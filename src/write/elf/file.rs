@@ -4,8 +4,7 @@ use std::io;
 use std::io::{BufWriter, Write};
 
 use super::builder::{BUILD_ID_LEN, Parts};
-use super::{Extent, Layout, LinesOf, Member, Window, anchored, machine, plain, symbols, units};
-use crate::model::Target;
+use super::{Contents, EhFrameMapping, Kind, Member, anchored, plain, require, symbols, units};
 use crate::os::prefetch;
 
 /// Up to this size, copying a file into one buffer is cheaper than hashing and writing its parts.
@@ -13,61 +12,51 @@ const SMALL_FILE_BYTES: u64 = 256 << 10;
 /// BLAKE3 is fast only on long runs of bytes.
 const HASH_BUFFER_BYTES: u64 = 128 << 10;
 
-pub struct Image<'a> {
+pub struct ElfFile<'a> {
     /// A hash of the file, with zeros in its own place.
     pub build_id: [u8; BUILD_ID_LEN],
-    pub window: Option<Window>,
-    contents: Contents<'a>,
+    pub eh_frame_mapping: Option<EhFrameMapping>,
+    bytes: Bytes<'a>,
 }
 
-enum Contents<'a> {
+enum Bytes<'a> {
     Whole(Vec<u8>),
     Parts(Parts<'a>),
 }
 
-impl<'a> Image<'a> {
-    /// Without an `extent`, an anchored file reaches from its first member to its last.
-    pub fn build(
-        target: Target,
-        layout: Layout,
-        members: &'a [Member],
-        lines_of: &LinesOf,
-        extent: Option<Extent>,
-    ) -> io::Result<Self> {
+impl<'a> ElfFile<'a> {
+    pub fn build(kind: &Kind, contents: &Contents<'a, '_>) -> io::Result<Self> {
+        let Contents { target, members, lines_of, neighbours } = *contents;
         require(!members.is_empty(), "there are none")?;
         require(members.windows(2).all(|pair| pair[0].end() <= pair[1].offset), "they overlap")?;
-        let has_its_size =
-            |member: &Member| member.code.is_none_or(|code| code.len() == member.size as usize);
-        require(
-            members.iter().all(|member| member.size > 0 && has_its_size(member)),
-            "a size is wrong",
-        )?;
+        require(members.iter().all(has_its_size), "a size is wrong")?;
 
-        let (mut file, arrangement) = match layout {
-            Layout::Plain | Layout::ByFunction | Layout::Movable => {
-                plain::lay_out(target, layout, members)?
+        let (mut file, arrangement) = match kind {
+            Kind::Single { .. } | Kind::Movable { .. } | Kind::Pack | Kind::ByFunction { .. } => {
+                plain::lay_out(target, kind, members)?
             }
-            Layout::Anchored => {
-                let last = &members[members.len() - 1];
-                let range = members[0].address..last.address + u64::from(last.size);
-                let extent = extent.unwrap_or(Extent { range, neighbours: Vec::new() });
-                anchored::lay_out(target, members, &extent)?
+            Kind::AnchoredSingle { .. } => {
+                let Member { address, size, .. } = members[0];
+                anchored::lay_out(target, members, &(address..address + u64::from(size)), &[])?
+            }
+            Kind::AnchoredPack(extent) => {
+                anchored::lay_out(target, members, &extent.range, neighbours)?
             }
         };
         units::add(&mut file, members, lines_of, &arrangement).map_err(io::Error::other)?;
-        machine::add_attributes(&mut file);
-        symbols::add(&mut file, layout, members, &arrangement);
+        file.add_attributes();
+        symbols::add(&mut file, kind, members, &arrangement);
         let mut parts = file.finish(arrangement.file_type)?;
 
         let id_range = parts.head.len() - BUILD_ID_LEN..parts.head.len();
         let size = parts.tail_offset + parts.tail.len() as u64;
         let mut build_id = [0; BUILD_ID_LEN];
-        let contents = if size <= SMALL_FILE_BYTES {
+        let bytes = if size <= SMALL_FILE_BYTES {
             let mut whole = Vec::with_capacity(size as usize);
             write_parts(&parts, &mut whole)?;
             build_id.copy_from_slice(&blake3::hash(&whole).as_bytes()[..BUILD_ID_LEN]);
             whole[id_range].copy_from_slice(&build_id);
-            Contents::Whole(whole)
+            Bytes::Whole(whole)
         } else {
             let mut hasher = BufWriter::with_capacity(
                 size.min(HASH_BUFFER_BYTES) as usize,
@@ -77,24 +66,24 @@ impl<'a> Image<'a> {
             hasher.flush()?;
             build_id.copy_from_slice(&hasher.get_ref().finalize().as_bytes()[..BUILD_ID_LEN]);
             parts.head[id_range].copy_from_slice(&build_id);
-            Contents::Parts(parts)
+            Bytes::Parts(parts)
         };
-        Ok(Self { build_id, window: arrangement.window, contents })
+        Ok(Self { build_id, eh_frame_mapping: arrangement.eh_frame_mapping, bytes })
     }
 
     /// Writes the file. A large one comes in many small pieces, so `out` should have a buffer.
     pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
-        match &self.contents {
-            Contents::Whole(bytes) => out.write_all(bytes),
-            Contents::Parts(parts) => write_parts(parts, out),
+        match &self.bytes {
+            Bytes::Whole(bytes) => out.write_all(bytes),
+            Bytes::Parts(parts) => write_parts(parts, out),
         }
     }
 
     /// The whole file, if it is small.
     pub fn as_bytes(&self) -> Option<&[u8]> {
-        match &self.contents {
-            Contents::Whole(bytes) => Some(bytes),
-            Contents::Parts(_) => None,
+        match &self.bytes {
+            Bytes::Whole(bytes) => Some(bytes),
+            Bytes::Parts(_) => None,
         }
     }
 }
@@ -119,10 +108,8 @@ fn write_parts(parts: &Parts, out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-/// Refuses members that would make a file with wrong names in it.
-pub(super) fn require(holds: bool, otherwise: &str) -> io::Result<()> {
-    let refusal = || format!("cannot put these functions in one ELF file: {otherwise}");
-    if holds { Ok(()) } else { Err(io::Error::new(io::ErrorKind::InvalidInput, refusal())) }
+fn has_its_size(member: &Member) -> bool {
+    member.size > 0 && member.code.is_none_or(|code| code.len() == member.size as usize)
 }
 
 #[cfg(test)]
@@ -130,8 +117,9 @@ mod tests {
     use object::{Object, ObjectSymbol};
 
     use super::*;
+    use crate::model::Target;
     use crate::util::Endian;
-    use crate::write::elf::{first_offset, next_offset};
+    use crate::write::elf::{Extent, first_offset, next_offset};
 
     const I386: Target = Target { machine: 3, is_64: false, endian: Endian::Little };
 
@@ -150,29 +138,37 @@ mod tests {
         }
     }
 
+    fn build<'a>(kind: &Kind, members: &'a [Member]) -> io::Result<ElfFile<'a>> {
+        let lines_of = &|_| unreachable!();
+        ElfFile::build(kind, &Contents { target: I386, members, lines_of, neighbours: &[] })
+    }
+
+    fn anchored_pack(end: u64) -> Kind {
+        Kind::AnchoredPack(Box::new(Extent { range: 0..end, neighbours: Vec::new() }))
+    }
+
     #[test]
     fn addresses_too_high_for_32_bits_make_a_64_bit_file() {
         let offsets =
             std::iter::successors(Some(first_offset(false)), |at| Some(next_offset(*at, 1 << 30)));
         let members: Vec<_> = offsets.take(5).map(|offset| member(offset, 1 << 30)).collect();
-        let image = Image::build(I386, Layout::Plain, &members, &|_| unreachable!(), None).unwrap();
-        let file = object::File::parse(image.as_bytes().unwrap()).unwrap();
+        let built = build(&Kind::Pack, &members).unwrap();
+        let file = object::File::parse(built.as_bytes().unwrap()).unwrap();
         assert_eq!(file.symbols().last().unwrap().address(), 5 << 30);
     }
 
     #[test]
     fn members_that_would_get_wrong_names_are_refused() {
         let start = first_offset(false);
-        for (layout, members) in [
-            (Layout::Plain, vec![]),
-            (Layout::Plain, vec![member(0, 8)]),
-            (Layout::Plain, vec![member(start, 8), member(start + 7, 8)]),
-            (Layout::Plain, vec![Member { code: Some(&[0; 4]), ..member(start, 8) }]),
-            (Layout::Anchored, vec![member(8, 8)]),
-            (Layout::Anchored, vec![member(0, 8), member(1 << 30, 8)]),
+        for (kind, members) in [
+            (Kind::Pack, vec![]),
+            (Kind::Pack, vec![member(0, 8)]),
+            (Kind::Pack, vec![member(start, 8), member(start + 7, 8)]),
+            (Kind::Pack, vec![Member { code: Some(&[0; 4]), ..member(start, 8) }]),
+            (Kind::AnchoredSingle { number: 0 }, vec![member(8, 8)]),
+            (anchored_pack((1 << 30) + 8), vec![member(0, 8), member(1 << 30, 8)]),
         ] {
-            let error =
-                Image::build(I386, layout, &members, &|_| unreachable!(), None).err().unwrap();
+            let error = build(&kind, &members).err().unwrap();
             assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
         }
     }
