@@ -25,7 +25,7 @@ Examples:
     jitinject -i run.data -o run.jitted --pack --strict --json report.json
 
   Inject in a pipe:
-    perf record -k mono -o - node --perf-prof app.js | jitinject -i - | perf report -i -
+    perf record -k mono -o - node --perf-prof app.js | jitinject --jit | perf report -i -
 
   Find out why a profile shows addresses instead of names:
     jitinject inspect perf.data
@@ -110,7 +110,7 @@ pub struct Inject {
     pub output: Option<PathBuf>,
     #[command(flatten)]
     pub injection: Injection,
-    /// Accepted and ignored, as in `perf inject --jit`
+    /// As in `perf inject --jit`: without -i or -o, use the standard stream unless it is a terminal
     #[arg(short, long)]
     pub jit: bool,
 }

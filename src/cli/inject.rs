@@ -8,35 +8,42 @@ use anyhow::Context;
 
 use super::console::Console;
 use super::json::JsonFile;
-use super::{args, bad_usage, json, progress, status, streams, summary};
+use super::{args, bad_usage, json, progress, status, summary};
 use crate::api::{Options, Result, Warning};
 use crate::command::inject::{self, Reporting};
-use crate::os::{PathKind, is_same_destination};
+use crate::os::{PathKind, file_id, id_at, is_same_destination, standard_input};
 use crate::write::buildid_cache;
 
 const DEFAULT_INPUT: &str = "perf.data";
 
 pub fn run(arguments: args::Inject) -> anyhow::Result<u8> {
     let flags = &arguments.injection;
-    let input = arguments.input.clone().unwrap_or(DEFAULT_INPUT.into());
-    let options = Options { output: arguments.output.clone(), ..options_of(flags, input)? };
-    let output = inject::output_path(&options);
-    check_streams(&options.input, &output, flags.json.as_deref())?;
+    let output = named_output(&arguments);
+    let options = Options { output, ..options_of(flags, named_input(&arguments))? };
+    check_streams(&options.input, &inject::output_path(&options), flags.json.as_deref())?;
     let json = prepare_json(flags, &options)?;
-    let warnings = ignored_streams(&arguments, &options.input, &output);
-    inject_and_tell(flags, &options, json, warnings, "perf".as_ref())
+    inject_and_tell(flags, &options, json, Vec::new(), "perf".as_ref())
 }
 
-fn ignored_streams(arguments: &args::Inject, input: &Path, output: &Path) -> Vec<Warning> {
-    let mut warnings = Vec::new();
-    if arguments.input.is_none() {
-        warnings.extend(streams::unread_input(input));
+fn named_input(arguments: &args::Inject) -> PathBuf {
+    if let Some(input) = &arguments.input {
+        return input.clone();
     }
-    let has_json_printed = arguments.injection.json.as_deref().is_some_and(is_stdout);
-    if arguments.output.is_none() && !is_stdout(output) && !has_json_printed {
-        warnings.extend(streams::unwritten_output(output));
+    if arguments.jit && has_standard_input() { "-".into() } else { DEFAULT_INPUT.into() }
+}
+
+/// A job that is given no input, as by cron, gets /dev/null.
+fn has_standard_input() -> bool {
+    let Ok(input) = standard_input().and_then(|input| input.metadata()) else { return false };
+    !io::stdin().is_terminal() && Some(file_id(&input)) != id_at("/dev/null".as_ref())
+}
+
+fn named_output(arguments: &args::Inject) -> Option<PathBuf> {
+    if arguments.output.is_some() {
+        return arguments.output.clone();
     }
-    warnings
+    let prints_json = arguments.injection.json.as_deref().is_some_and(is_stdout);
+    (arguments.jit && !io::stdout().is_terminal() && !prints_json).then(|| "-".into())
 }
 
 pub fn prepare_json(flags: &args::Injection, options: &Options) -> Result<Option<JsonFile>> {

@@ -11,7 +11,6 @@ mod json;
 mod manual;
 mod progress;
 mod record;
-mod streams;
 mod summary;
 
 use std::process::ExitCode;

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -81,18 +81,6 @@ pub fn process_memory(_pid: u32) -> io::Result<File> {
 
 pub fn ptrace_advice(_pid: u32) -> String {
     "run capture on the Linux host that is being recorded".to_owned()
-}
-
-pub fn peek_pipe(_pipe: BorrowedFd, _most: usize) -> io::Result<Vec<u8>> {
-    needs_linux()
-}
-
-pub fn has_sibling_writer(_pipe: FileId) -> bool {
-    false
-}
-
-pub fn has_sibling_perf_reading(_pipe: FileId) -> bool {
-    false
 }
 
 pub struct Marker;

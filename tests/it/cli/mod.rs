@@ -2,6 +2,7 @@
 
 mod advice;
 mod descriptors;
+mod streams;
 mod surprises;
 
 use std::fs::{self, File};

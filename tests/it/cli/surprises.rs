@@ -2,56 +2,6 @@
 
 use super::*;
 
-fn shell(scratch: &Scratch, script: &str) -> Run {
-    Run::of(scratch.program("sh").args(["-c", script, env!("CARGO_BIN_EXE_jitinject")]))
-}
-
-#[test]
-fn a_recording_on_standard_input_that_is_not_read_is_pointed_out() {
-    let scratch = sound();
-    scratch.write("fresh", Recording::new().bytes());
-    let mut scripts = vec!["\"$0\" --strict --jit -o out <fresh"];
-    if cfg!(target_os = "linux") {
-        scripts.push("cat fresh | \"$0\" --strict --jit -o out");
-        // perf record is often slower to start than a stale file is to inject.
-        scripts.push("{ until [ -e late ]; do sleep 0.05; done; } | \"$0\" --strict -o late");
-    }
-    for script in scripts {
-        let said = shell(&scratch, script).success().stderr;
-        assert!(said.contains("[stream-ignored]") && said.contains("-i -"), "{script}: {said}");
-    }
-    assert_eq!(PerfData::read(scratch.path("out")).samples().len(), 4);
-
-    fs::remove_file(scratch.path("perf.data")).unwrap();
-    assert!(shell(&scratch, "\"$0\" <fresh").exits(1).stderr.contains("add -i -"));
-}
-
-#[test]
-fn a_redirected_output_that_stays_empty_is_pointed_out() {
-    let scratch = sound();
-    let said = shell(&scratch, "\"$0\" --strict --jit -i perf.data >out").success().stderr;
-    assert!(said.contains("[stream-ignored]") && said.contains("-o -"), "{said}");
-    assert!(scratch.read("out").is_empty() && scratch.path("perf.data.jitted").exists());
-}
-
-#[test]
-fn the_streams_of_a_harness_or_a_log_bring_no_warning() {
-    let scratch = sound();
-    let (idle, _writer) = io::pipe().unwrap();
-    assert_eq!(Run::of(scratch.command().stdin(idle)).success().stderr, "");
-    for script in [
-        "\"$0\" >log 2>&1; cat log >&2",
-        "\"$0\" -o out >log",
-        "\"$0\" --json - >log",
-        "\"$0\" | cat",
-        "\"$0\" <perf.data",
-        "cat perf.data | \"$0\" -i perf.data",
-        "printf 'one\\ntwo\\n' | while read _; do \"$0\"; done",
-    ] {
-        assert_eq!(shell(&scratch, script).success().stderr, "", "{script}");
-    }
-}
-
 /// Injects a run of the same PID and code index whose one function is called `name`.
 fn inject_run(scratch: &Scratch, name: &str, is_caller: bool, flags: &[&str]) -> Injected {
     let mut dump = Dump::new(PID);

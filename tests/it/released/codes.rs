@@ -28,11 +28,14 @@ const FAULTS: &str = "
     rows-end-ranges";
 
 #[test]
-fn every_code_is_still_in_the_manual() {
+fn every_code_is_in_the_manual_unless_its_cause_is_gone() {
     let pages = fs::read_dir(checkout("docs")).unwrap().map(|entry| entry.unwrap().path());
     let manual: String = pages.filter_map(|page| fs::read_to_string(page).ok()).collect();
+    let changelog = fs::read_to_string(checkout("docs/changelog.md")).unwrap();
+    let retired = changelog.split("\n\n").find(|it| it.contains("are no longer given")).unwrap();
     for code in [WARNINGS, ERRORS, FAULTS].into_iter().flat_map(str::split_whitespace) {
-        assert!(manual.contains(&format!("\n| `{code}` |")), "{code}");
+        let is_listed = manual.contains(&format!("\n| `{code}` |"));
+        assert_ne!(is_listed, retired.contains(&format!("`{code}`")), "{code}");
     }
 }
 
