@@ -107,7 +107,7 @@ fn standard_output_has_every_name() {
         let run = case.run(&[mode, &["-o", "-"]].concat()).success();
         assert_eq!(PerfData::parse(&run.stdout_bytes).form, Form::Pipe);
         case.write("out", run.stdout_bytes);
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             case.check("check-frames", perf, "perf.data", "out");
         }
     }

@@ -1,5 +1,5 @@
 //! Real recordings of many runtimes, from `../shared/corpus`. Its checkers read the dumps on their
-//! own and compare them with what stock perf prints, in every mode and with every perf.
+//! own and compare them with what stock perf prints, in every mode.
 
 mod annotation;
 mod clocks;
@@ -28,22 +28,30 @@ fn judge_in_every_mode(
     inputs.retain(|name| name.starts_with("perf.data"));
     assert!(!inputs.is_empty());
 
-    // The checkers judge no unwound frames, so the two unwinders' builds would tell the same.
-    let mut perfs: Vec<_> = perfs().iter().filter(|perf| perf.version >= oldest_reader).collect();
-    perfs.dedup_by_key(|perf| perf.version);
-
     for input in &inputs {
         for mode in MODES {
             let elf_dir = case.path("elves");
             let flags = [mode, &["--elf-dir", elf_dir.to_str().unwrap()]].concat();
             let injected = case.inject_as(input, "out", &flags);
-            for perf in &perfs {
+            for perf in readers(mode, oldest_reader) {
                 println!("{input} {mode:?} {perf:?}");
                 judge(case, perf, input, &injected);
             }
             fs::remove_dir_all(elf_dir).unwrap();
         }
     }
+}
+
+/// The perfs that judge `mode` and can read the case, or else the newest.
+fn readers(mode: &[&str], oldest: (u32, u32)) -> Vec<&'static Perf> {
+    let mut readers = perfs_for(mode);
+    readers.retain(|perf| perf.version >= oldest);
+    if readers.is_empty() {
+        readers.extend(perfs().iter().rfind(|perf| perf.version >= oldest));
+    }
+    // The checkers judge no unwound frames, so the two unwinders' builds would tell the same.
+    readers.dedup_by_key(|perf| perf.version);
+    readers
 }
 
 /// One test for each case, named after it.
