@@ -9,6 +9,7 @@ mod children;
 mod environment;
 mod folder;
 mod gather;
+pub mod library;
 mod perf;
 mod shortfalls;
 mod words;
