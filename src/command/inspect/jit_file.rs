@@ -47,10 +47,10 @@ impl JitFileInspection {
     pub fn of(file: Mapped, kind: Format) -> Result<Self> {
         let parsed = Parsed::read(file, kind, Recorded { arch: None, endian: Endian::NATIVE })?;
         let Parsed { file, functions, history } = &parsed;
-        let symbols = FileSymbols::survey(file, functions, parsed.runtime(&[]));
+        let FileSymbols { coverage, faults, .. } =
+            FileSymbols::survey(file, functions, parsed.runtime(&[]));
         file.bytes.check_unchanged()?;
-        let loads =
-            functions.iter().zip(&symbols.coverage).filter(|(function, _)| function.is_load());
+        let loads = functions.iter().zip(&coverage).filter(|(function, _)| function.is_load());
         let count =
             |has: fn(&Function) -> bool| loads.clone().filter(|(load, _)| has(load)).count() as u64;
         let covered = |how| loads.clone().filter(|(_, coverage)| **coverage == how).count() as u64;
@@ -76,7 +76,7 @@ impl JitFileInspection {
                 with_first_line: covered(Coverage::FirstLine),
                 with_unwinding: count(|load| load.unwind_entries > 0),
             },
-            faults: symbols.faults.reports(file).collect(),
+            faults: faults.reports(file).collect(),
             file: parsed.file,
         })
     }

@@ -1,15 +1,13 @@
 //! The names and positions of one dump or map.
 
 use std::borrow::Cow;
-use std::num::NonZeroU64;
 
-use super::file_names::Scripts;
+use super::decoder::Decoder;
 use super::positions::{Positions, SourceFunction};
-use super::v8::{JavaScript, Reading};
-use super::{Coverage, StableNames, escape, table};
+use super::table::Tables;
+use super::{Coverage, StableNames, escape};
 use crate::model::{Function, Lines};
-use crate::read::jit_file::{Fault, Faults, JitFile};
-use crate::runtime::Runtime;
+use crate::read::jit_file::{Faults, JitFile};
 
 pub struct FileSymbols<'run> {
     pub file: &'run JitFile,
@@ -17,12 +15,8 @@ pub struct FileSymbols<'run> {
     pub faults: Faults,
     /// The best that any byte of each function has.
     pub coverage: Vec<Coverage>,
-    pub(super) runtime: &'static Runtime,
-    /// How much too high the addresses of its line rows are.
-    pub(super) bias: u64,
-    pub(super) rows_end_ranges: bool,
-    pub(super) scripts: Scripts,
-    pub(super) javascript: Option<JavaScript<'run>>,
+    pub(super) tables: Tables<'run>,
+    pub(super) decoder: Box<dyn Decoder + 'run>,
 }
 
 impl<'run> FileSymbols<'run> {
@@ -39,41 +33,17 @@ impl<'run> FileSymbols<'run> {
     }
 
     /// What it was compiled from, if its name tells that in full.
-    pub fn source_function(&self, function: &Function) -> Option<SourceFunction<'run>> {
-        Some(self.javascript.as_ref()?.label(function)?.into())
+    pub fn source_function(&self, function: &Function) -> Option<SourceFunction<'_>> {
+        self.decoder.source_function(function)
     }
 
     pub fn positions(&self, function: &Function) -> Positions<'_> {
-        let positions = match (self.reading(function), function.lines_at) {
-            (Reading::AsWritten, None) => self.row_in_name(function),
-            (Reading::AsWritten, Some(table)) => {
-                Some(self.positions_as_written(function, table, |_| ()))
-            }
-            (Reading::Attributed(code), Some(table)) => {
-                let both = self.javascript.as_ref().zip(self.base(function));
-                both.map(|(it, base)| {
-                    it.attributed_rows(function, code, table, base, &self.scripts)
-                })
-            }
-            _ => self.source_function(function).map(Positions::first_line),
-        };
-        positions.unwrap_or_default()
-    }
-
-    pub(super) fn reading(&self, function: &Function) -> Reading {
-        self.javascript.as_ref().map_or(Reading::AsWritten, |it| it.reading(function))
-    }
-
-    pub(super) fn positions_as_written(
-        &self,
-        function: &Function,
-        table: NonZeroU64,
-        report: impl FnMut(Fault),
-    ) -> Positions<'_> {
-        let mut positions = self.written_rows(function, table, report);
-        if self.rows_end_ranges {
-            table::start_ranges_at_rows_before(&mut positions.spans);
+        if let Some(decoded) = self.decoder.positions(&self.tables, function) {
+            return decoded;
         }
-        positions.tidy(function.size)
+        match function.lines_at {
+            Some(table) => self.tables.positions(function, table, |_| ()),
+            None => self.tables.row_in_name(function).unwrap_or_default(),
+        }
     }
 }

@@ -3,6 +3,7 @@
 
 mod bias;
 mod coverage;
+mod decoder;
 mod escape;
 mod file_names;
 mod file_symbols;
@@ -35,7 +36,7 @@ use crate::runtime::v8::CodeName;
 pub struct Symbols<'run> {
     pub jit_code: &'run JitCode,
     pub by_jit_file: IndexVec<JitFileId, FileSymbols<'run>>,
-    source_maps: Option<SourceMaps<'run>>,
+    source_maps: Option<SourceMaps>,
     stable_names: Option<StableNames>,
 }
 
@@ -140,7 +141,7 @@ impl<'run> Symbols<'run> {
     }
 
     /// Where its code is from, after any source map.
-    fn positions(&self, id: FunctionId) -> Positions<'_> {
+    pub fn positions(&self, id: FunctionId) -> Positions<'_> {
         if !self.has_lines(id) {
             return Positions::default();
         }

@@ -5,6 +5,8 @@ use std::num::NonZeroU32;
 
 use super::{StableNames, escape, file_names};
 use crate::model::{CallSite, Inlined, Lines, Row};
+use crate::runtime::{self, Identity};
+use crate::util::printable;
 
 /// A function of the source, which may have many compilations and be inlined in others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,12 +35,60 @@ impl SourceFunction<'_> {
     }
 }
 
+/// A function that was inlined.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Callee<'run> {
+    /// It is known by its place in a script, to which a source map may apply.
+    Source(SourceFunction<'run>),
+    /// It is known by the name that a compilation of its own would have.
+    #[allow(dead_code)]
+    Symbol { name: Cow<'run, [u8]>, line: Option<NonZeroU32> },
+}
+
+impl Callee<'_> {
+    pub fn identity(&self) -> Identity {
+        match self {
+            Self::Source(function) => function.identity(),
+            Self::Symbol { name, .. } => runtime::UNKNOWN.identify(&printable(name)),
+        }
+    }
+
+    /// Where it starts.
+    fn line(&self) -> Option<NonZeroU32> {
+        match self {
+            Self::Source(function) => NonZeroU32::new(function.line),
+            Self::Symbol { line, .. } => *line,
+        }
+    }
+
+    fn frame_name(&self, stable_names: Option<&StableNames>) -> Vec<u8> {
+        let stable = stable_names.and_then(|names| names.of_identity(&self.identity()));
+        let name = match (stable, self) {
+            (Some(stable), _) => Cow::Borrowed(stable.as_bytes()),
+            (None, Self::Source(function)) => Cow::Owned(function.frame_name()),
+            (None, Self::Symbol { name, .. }) => Cow::Borrowed(&**name),
+        };
+        escape::name(&name, |_| ()).into_owned()
+    }
+}
+
+/// A node of the inline tree: one call whose function was inlined.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InlinedCall<'run> {
+    pub callee: Callee<'run>,
+    /// The callee's file, as an index into the files.
+    pub file: Option<u32>,
+    /// The inlined call that it lies in, as an index of an earlier one, unless that is the root.
+    pub parent: Option<u32>,
+    pub call: CallSite,
+}
+
 #[derive(Default)]
 pub struct Positions<'run> {
     /// Paths or URLs.
     pub files: Vec<Cow<'run, [u8]>>,
-    /// Each with the index of its file.
-    pub inlined: Vec<(SourceFunction<'run>, u32)>,
+    /// The tree of inlined calls, each after its parent. Its root is the compiled function.
+    pub inlined: Vec<InlinedCall<'run>>,
     pub spans: Vec<Span>,
 }
 
@@ -99,25 +149,22 @@ impl<'run> Positions<'run> {
         if self.spans.is_empty() {
             return Lines::default();
         }
-        let escaped_path = |file: &Cow<[u8]>| {
-            let path = escape::path(file_names::from_url(file, |_| ()), |_| ());
-            path.map_or_else(|| b"<unknown>".to_vec(), Cow::into_owned)
-        };
-        let name_of = |function: &SourceFunction| {
-            let stable = stable_names.and_then(|names| names.of_identity(&function.identity()));
-            stable.map_or_else(|| function.frame_name(), |name| name.into())
-        };
-        let inlined = |(function, file): &(SourceFunction, u32)| Inlined {
-            name: escape::name(&name_of(function), |_| ()).into_owned(),
-            file: Some(*file),
-            line: NonZeroU32::new(function.line),
-            parent: None,
-            call: CallSite::default(),
-        };
+        let inlined = self.inlined.iter().map(|node| Inlined {
+            name: node.callee.frame_name(stable_names),
+            file: node.file,
+            line: node.callee.line(),
+            parent: node.parent,
+            call: node.call,
+        });
         Lines {
-            files: self.files.iter().map(escaped_path).collect(),
-            inlined: self.inlined.iter().map(inlined).collect(),
+            files: self.files.iter().map(|file| escaped_path(file)).collect(),
+            inlined: inlined.collect(),
             rows: self.spans.into_iter().map(|span| span.row).collect(),
         }
     }
+}
+
+fn escaped_path(file: &[u8]) -> Vec<u8> {
+    let path = escape::path(file_names::from_url(file, |_| ()), |_| ());
+    path.map_or_else(|| b"<unknown>".to_vec(), Cow::into_owned)
 }

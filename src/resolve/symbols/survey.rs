@@ -6,9 +6,10 @@ use std::num::NonZeroU64;
 use rayon::prelude::*;
 
 use super::bias::{BIAS, Votes};
+use super::decoder::{AsWritten, Decoder};
 use super::file_names::Scripts;
-use super::table::Summary;
-use super::v8::{JavaScript, Reading};
+use super::table::{Summary, Tables};
+use super::v8::JavaScript;
 use super::{Coverage, FileSymbols, escape};
 use crate::model::Function;
 use crate::read::jit_file::{Fault, Faults, JitFile, PREFETCH_DISTANCE};
@@ -20,34 +21,23 @@ impl<'run> FileSymbols<'run> {
     pub fn survey(file: &'run JitFile, functions: &[Function], runtime: &'static Runtime) -> Self {
         let chunks = functions.par_chunks(FUNCTIONS_PER_TASK).enumerate();
         let looks = chunks.map(|(number, chunk)| look_at(file, chunk, number * FUNCTIONS_PER_TASK));
-        let mut tables = Vec::with_capacity(file.counts.line_tables as usize);
+        let mut summaries = Vec::with_capacity(file.counts.line_tables as usize);
         let mut faults = file.faults.clone();
-        for (more_tables, more_faults) in looks.collect::<Vec<_>>() {
-            tables.extend(more_tables);
+        for (more_summaries, more_faults) in looks.collect::<Vec<_>>() {
+            summaries.extend(more_summaries);
             faults.append(more_faults);
         }
-        let bias = bias_of(file, functions, &tables, runtime);
-        let find_scripts = || {
-            let loads = functions.iter().filter(|function| function.is_load());
-            let named = loads.filter_map(|load| (runtime.position_in_name)(file.raw_name(load)));
-            Scripts::named_in(named)
-        };
-        let is_spoilt = file.is_made_for_perf_inject() && tables.iter().any(|it| it.has_odd_file);
-        let scripts = if is_spoilt { find_scripts() } else { Scripts::default() };
-        let javascript = runtime
-            .has(Quirk::JavaScriptRows)
-            .then(|| JavaScript::survey(file, functions, &tables, &scripts, bias));
-        let mut symbols = Self {
+        let tables = Tables {
             file,
-            faults,
-            coverage: Vec::with_capacity(functions.len()),
             runtime,
-            bias,
-            rows_end_ranges: runtime.has(Quirk::RowsEndRanges) && !rows_start_ranges(&tables),
-            scripts,
-            javascript,
+            bias: bias_of(file, functions, &summaries, runtime),
+            rows_end_ranges: runtime.has(Quirk::RowsEndRanges) && !rows_start_ranges(&summaries),
+            scripts: scripts_of(file, functions, &summaries, runtime),
         };
-        symbols.check_all(functions, &tables);
+        let decoder = decoder_of(&tables, functions, &summaries);
+        let coverage = Vec::with_capacity(functions.len());
+        let mut symbols = Self { file, faults, coverage, tables, decoder };
+        symbols.check_all(functions, &summaries);
         symbols
     }
 
@@ -73,71 +63,94 @@ impl<'run> FileSymbols<'run> {
     fn check_some(&self, functions: &[Function], tables: &[Summary]) -> (Vec<Coverage>, Faults) {
         let mut faults = Faults::default();
         let mut tables = tables.iter();
-        let check = |function: &Function| {
+        let mut coverage = Vec::with_capacity(functions.len());
+        for function in functions {
             if !function.is_load() {
-                return Coverage::None;
+                coverage.push(Coverage::None);
+                continue;
             }
-            match function.lines_at.and_then(|table| Some((table, tables.next()?))) {
-                Some((table, summary)) => self.check_table(function, table, summary, |fault| {
-                    faults.add_once(fault, table.get())
-                }),
-                None if self.row_in_name(function).is_some() => Coverage::Line,
-                None => self.coverage_by_name(function),
-            }
-        };
-        (functions.iter().map(check).collect(), faults)
+            let table = function.lines_at.and_then(|table| Some((table, tables.next()?)));
+            let offset = function.lines_at.map_or(self.file.offset_of(function), NonZeroU64::get);
+            coverage.push(self.check(function, table, |fault| faults.add_once(fault, offset)));
+        }
+        (coverage, faults)
     }
 
-    fn coverage_by_name(&self, function: &Function) -> Coverage {
-        if self.source_function(function).is_some() { Coverage::FirstLine } else { Coverage::None }
-    }
-
-    fn check_table(
+    fn check(
         &self,
         function: &Function,
-        table: NonZeroU64,
-        summary: &Summary,
+        table: Option<(NonZeroU64, &Summary)>,
         mut report: impl FnMut(Fault),
     ) -> Coverage {
+        if let Some((_, summary)) = table {
+            self.check_offsets(function, summary, &mut report);
+        }
+        if let Some(coverage) = self.decoder.check(&self.tables, function, table, &mut report) {
+            return coverage;
+        }
+        let has_lines = match table {
+            Some((table, summary)) if self.is_uniform(function, summary) => {
+                self.tables.check_first_file(function, table, summary, report)
+            }
+            Some((table, _)) => !self.tables.positions(function, table, report).spans.is_empty(),
+            None => self.tables.row_in_name(function).is_some(),
+        };
+        if has_lines { Coverage::Line } else { Coverage::None }
+    }
+
+    fn check_offsets(&self, function: &Function, summary: &Summary, mut report: impl FnMut(Fault)) {
         let size = i64::from(function.size);
-        let unbiased = |offset: i64| offset.saturating_sub(self.bias as i64);
-        let offsets = summary.offsets.map(|(low, high)| (unbiased(low), unbiased(high)));
+        let offsets = self.unbiased_offsets(summary);
         let is_outside = offsets.is_some_and(|(lowest, highest)| lowest < 0 || highest > size);
         let faults = [
-            (self.bias != 0, Fault::Bias),
-            (self.rows_end_ranges, Fault::RowsEndRanges),
+            (self.tables.bias != 0, Fault::Bias),
+            (self.tables.rows_end_ranges, Fault::RowsEndRanges),
             (!summary.is_whole, Fault::RowsMissing),
             (!summary.is_sorted, Fault::RowsUnsorted),
             (is_outside, Fault::RowOutside),
         ];
         faults.into_iter().filter(|(has, _)| *has).for_each(|(_, fault)| report(fault));
+    }
 
-        let reading = self.reading(function);
-        if let Some(javascript) = self.javascript.as_ref().filter(|_| reading != Reading::AsWritten)
-        {
-            javascript.faults(reading, summary, table).for_each(&mut report);
-            // Files are taken from the functions' names, so nothing is assumed of them or lost.
-            self.check_first_file(function, table, summary, |fault| match fault {
-                Fault::FileAssumed | Fault::FolderLost | Fault::FileLost => {
-                    report(Fault::OverwrittenFile)
-                }
-                _ => report(fault),
-            });
-            let has_rows = reading != Reading::FirstLine;
-            return if has_rows { Coverage::Line } else { self.coverage_by_name(function) };
-        }
-        let is_uniform = summary.has_all_lines
+    /// Whether the first row of a table tells what all of them would.
+    fn is_uniform(&self, function: &Function, summary: &Summary) -> bool {
+        let size = i64::from(function.size);
+        summary.has_all_lines
             && !summary.has_odd_file
             && !summary.has_several_files
-            && offsets
-                .is_some_and(|(lowest, highest)| lowest >= 0 && lowest < size && highest <= size);
-        let has_lines = if is_uniform {
-            self.check_first_file(function, table, summary, report)
-        } else {
-            !self.positions_as_written(function, table, report).spans.is_empty()
-        };
-        if has_lines { Coverage::Line } else { Coverage::None }
+            && (self.unbiased_offsets(summary))
+                .is_some_and(|(lowest, highest)| lowest >= 0 && lowest < size && highest <= size)
     }
+
+    fn unbiased_offsets(&self, summary: &Summary) -> Option<(i64, i64)> {
+        let bias = self.tables.bias as i64;
+        summary.offsets.map(|(low, high)| (low.saturating_sub(bias), high.saturating_sub(bias)))
+    }
+}
+
+fn decoder_of<'run>(
+    tables: &Tables<'run>,
+    functions: &[Function],
+    summaries: &[Summary],
+) -> Box<dyn Decoder + 'run> {
+    if tables.runtime.has(Quirk::JavaScriptRows) {
+        return Box::new(JavaScript::survey(tables, functions, summaries));
+    }
+    Box::new(AsWritten)
+}
+
+/// The paths in the functions' names, if any row's file must be restored from them.
+fn scripts_of(
+    file: &JitFile,
+    functions: &[Function],
+    tables: &[Summary],
+    runtime: &Runtime,
+) -> Scripts {
+    if !file.is_made_for_perf_inject() || !tables.iter().any(|it| it.has_odd_file) {
+        return Scripts::default();
+    }
+    let loads = functions.iter().filter(|function| function.is_load());
+    Scripts::named_in(loads.filter_map(|load| (runtime.position_in_name)(file.raw_name(load))))
 }
 
 /// Summarises the tables of the loads among `functions`, the first of which has the index `first`,

@@ -5,12 +5,13 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
+use super::file_names::Scripts;
 use super::positions::{Positions, Span};
-use super::{FileSymbols, escape, file_names};
+use super::{escape, file_names};
 use crate::format::RawRow;
 use crate::model::{Function, Row};
 use crate::read::jit_file::{Fault, JitFile};
-use crate::runtime::{NamedPosition, Quirk};
+use crate::runtime::{NamedPosition, Quirk, Runtime};
 use crate::util::limits;
 
 /// A row this little before a function is for a preamble, and still in force at its start.
@@ -82,14 +83,38 @@ pub fn offset_in(function: &Function, distance: u64) -> Option<u32> {
     applies.then_some(distance.max(0) as u32)
 }
 
-impl FileSymbols<'_> {
+/// The line tables of one dump or map, and what holds for all of them.
+pub struct Tables<'run> {
+    pub file: &'run JitFile,
+    pub runtime: &'static Runtime,
+    /// How much too high the addresses of the rows are.
+    pub bias: u64,
+    pub rows_end_ranges: bool,
+    pub scripts: Scripts,
+}
+
+impl Tables<'_> {
+    /// What the rows say, if they mean what they mean in any runtime.
+    pub fn positions(
+        &self,
+        function: &Function,
+        table: NonZeroU64,
+        report: impl FnMut(Fault),
+    ) -> Positions<'_> {
+        let mut positions = self.written_rows(function, table, report);
+        if self.rows_end_ranges {
+            start_ranges_at_rows_before(&mut positions.spans);
+        }
+        positions.tidy(function.size)
+    }
+
     /// The address that a row at the start of `function` would have.
-    pub(super) fn base(&self, function: &Function) -> Option<u64> {
+    pub fn base(&self, function: &Function) -> Option<u64> {
         Some(self.file.first_start(function)?.wrapping_add(self.bias))
     }
 
     /// The rows from just before the function up to its very end, sorted.
-    pub(super) fn written_rows(
+    fn written_rows(
         &self,
         function: &Function,
         table: NonZeroU64,
@@ -121,7 +146,7 @@ impl FileSymbols<'_> {
     }
 
     /// Tells what is wrong with the file name of a table's first row, and whether one is left.
-    pub(super) fn check_first_file(
+    pub fn check_first_file(
         &self,
         function: &Function,
         table: NonZeroU64,
@@ -159,7 +184,7 @@ impl FileSymbols<'_> {
     }
 
     /// For a runtime that tells a function's line only in its name.
-    pub(super) fn row_in_name(&self, function: &Function) -> Option<Positions<'_>> {
+    pub fn row_in_name(&self, function: &Function) -> Option<Positions<'_>> {
         let name = self.runtime.has(Quirk::LinesInNames).then(|| self.file.raw_name(function))?;
         let named = (self.runtime.position_in_name)(name)
             .filter(|named| named.file.len() <= limits::FILE_NAME_BYTES)
@@ -216,7 +241,7 @@ impl<'a> Files<'a> {
     fn index_of(
         &mut self,
         row: &RawRow<'a>,
-        symbols: &'a FileSymbols,
+        tables: &'a Tables,
         report: &mut impl FnMut(Fault),
     ) -> Option<u32> {
         if let Some((plain, index)) = self.last_plain
@@ -232,13 +257,13 @@ impl<'a> Files<'a> {
         // A line above the function's first is inlined code, which may be from a lookalike script.
         let own = self
             .own_script
-            .get_or_init(|| (symbols.runtime.position_in_name)(self.function_name))
+            .get_or_init(|| (tables.runtime.position_in_name)(self.function_name))
             .filter(|own| i64::from(row.line) >= own.line.into())
             .map(|own| own.file);
         let slot = usize::from(own.is_some());
         let (last_file, mut index) = self.last[slot];
         if !is_same(row.file, last_file) {
-            let file = symbols.restore(row.file, own, &mut *report);
+            let file = tables.restore(row.file, own, &mut *report);
             index = file.and_then(|file| self.enter(file, report));
         }
         self.last[slot] = (row.file, index);

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use self::decode::{Map, Point};
 use self::find::{Finder, Found};
 use super::FileSymbols;
-use super::positions::{Positions, SourceFunction};
+use super::positions::{Callee, Positions, SourceFunction};
 use crate::api::{Code, Options, Warning};
 use crate::model::Function;
 use crate::util::counted;
@@ -32,48 +32,45 @@ const WARNINGS_IN_FULL: usize = 10;
 struct Ran<'run> {
     path: PathBuf,
     /// Its paths or URLs, as the runtime spelled them.
-    spellings: BTreeSet<&'run [u8]>,
+    spellings: BTreeSet<Box<[u8]>>,
     /// The start and name of each function.
-    functions: BTreeSet<(Point, &'run [u8])>,
+    functions: BTreeSet<(Point, Cow<'run, [u8]>)>,
     /// Positions in their bodies.
     positions: Vec<Point>,
 }
 
 #[derive(Default)]
-pub struct SourceMaps<'run> {
-    by_script: FxHashMap<&'run [u8], Arc<Translation<'run>>>,
+pub struct SourceMaps {
+    by_script: FxHashMap<Box<[u8]>, Arc<Translation>>,
     pub warnings: Vec<Warning>,
     /// The scripts and maps that were read.
     pub inputs: Vec<PathBuf>,
 }
 
-struct Translation<'run> {
+struct Translation {
     map: Arc<Map>,
     bom_columns: u32,
     folders: Vec<PathBuf>,
     /// The path of each source, once it is asked for.
     paths: Vec<OnceLock<Box<[u8]>>>,
     /// By its start, the generated and the original name of each function in which they differ.
-    names: FxHashMap<Point, (&'run [u8], String)>,
+    names: FxHashMap<Point, (Box<[u8]>, String)>,
 }
 
-impl<'run> SourceMaps<'run> {
+impl SourceMaps {
     /// `owner` is the recording's.
-    pub fn find<'a>(
+    pub fn find<'a, 'run: 'a>(
         files: impl Iterator<Item = (&'a FileSymbols<'run>, &'a [Function])>,
         options: &Options,
         owner: u32,
-    ) -> Self
-    where
-        'run: 'a,
-    {
+    ) -> Self {
         let scripts = scripts_that_ran(files);
         let mut namesakes = FxHashMap::<_, u32>::default();
         for ran in &scripts {
             *namesakes.entry(ran.path.file_name()).or_default() += 1;
         }
         let finder = Finder::new(options, owner);
-        let translate = |ran: &Ran<'run>| {
+        let translate = |ran: &Ran| {
             let found = finder.find(ran, namesakes[&ran.path.file_name()] == 1)?;
             Ok(found.map(|found| Arc::new(Translation::new(found, ran))))
         };
@@ -81,9 +78,9 @@ impl<'run> SourceMaps<'run> {
         let mut all = Self { inputs: finder.into_inputs(), ..Self::default() };
         for (ran, result) in scripts.iter().zip(results) {
             match result {
-                Ok(Some(translation)) => {
-                    all.by_script.extend(ran.spellings.iter().map(|&it| (it, translation.clone())))
-                }
+                Ok(Some(translation)) => all
+                    .by_script
+                    .extend(ran.spellings.iter().map(|it| (it.clone(), translation.clone()))),
                 Ok(None) => {}
                 Err(warning) => all.warnings.push(warning),
             }
@@ -156,22 +153,26 @@ impl<'run> SourceMaps<'run> {
                 None => number(&generated[file]),
             });
         }
-        for (function, file) in &mut positions.inlined {
+        for node in &mut positions.inlined {
+            let Callee::Source(function) = &mut node.callee else { continue };
             if let Some(original) = self.function(function) {
                 *function = original;
             }
-            *file = number(&function.file);
+            node.file = Some(number(&function.file));
         }
         positions
     }
 }
 
-impl<'run> Translation<'run> {
-    fn new(Found { map, script, bom_columns, folders }: Found, ran: &Ran<'run>) -> Self {
-        let renamed = |&(start, name): &(Point, &'run [u8])| {
+impl Translation {
+    fn new(Found { map, script, bom_columns, folders }: Found, ran: &Ran) -> Self {
+        let renamed = |(start, name): &(Point, Cow<[u8]>)| {
             let text = str::from_utf8(name).ok()?;
             let in_text = start.without_first(bom_columns);
-            Some((start, (name, names::original(text, in_text, &map, script.as_ref())?)))
+            Some((
+                *start,
+                (name.as_ref().into(), names::original(text, in_text, &map, script.as_ref())?),
+            ))
         };
         let names = ran.functions.iter().filter_map(renamed).collect();
         let paths = map.sources.iter().map(|_| OnceLock::new()).collect();
@@ -201,23 +202,22 @@ impl<'run> Translation<'run> {
 /// In the order of their paths.
 fn scripts_that_ran<'a, 'run: 'a>(
     files: impl Iterator<Item = (&'a FileSymbols<'run>, &'a [Function])>,
-) -> Vec<Ran<'run>> {
-    let mut by_spelling = FxHashMap::<&[u8], Ran>::default();
+) -> Vec<Ran<'a>> {
+    let mut by_spelling = FxHashMap::<Cow<[u8]>, Ran>::default();
     for (symbols, functions) in files {
-        let Some(javascript) = &symbols.javascript else { continue };
-        for label in functions.iter().filter_map(|function| javascript.label(function)) {
+        for label in functions.iter().filter_map(|function| symbols.source_function(function)) {
             let start = label.column.and_then(|column| Point::of(label.line, column));
-            let ran = by_spelling.entry(label.script).or_default();
+            let ran = by_spelling.entry(label.file).or_default();
             ran.functions.extend(start.map(|start| (start, label.name)));
         }
-        for (script, line, column) in javascript.listed_positions() {
-            by_spelling.entry(script).or_default().positions.extend(Point::of(line, column));
+        for (script, line, column) in symbols.decoder.known_positions() {
+            by_spelling.entry(script.into()).or_default().positions.extend(Point::of(line, column));
         }
     }
     let mut by_path = BTreeMap::<PathBuf, Ran>::new();
     for (spelling, part) in by_spelling {
-        let ran = by_path.entry(paths::of_script(spelling)).or_default();
-        ran.spellings.insert(spelling);
+        let ran = by_path.entry(paths::of_script(&spelling)).or_default();
+        ran.spellings.insert(spelling.into());
         ran.functions.extend(part.functions);
         ran.positions.extend(part.positions);
     }

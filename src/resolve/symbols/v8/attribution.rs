@@ -10,15 +10,15 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::catalogue::{Catalogue, Clue, JsFunctionId};
-use super::index::Entry;
+use super::catalogue::{Catalogue, RowPosition};
+use super::index::{Entry, JsFunctionId};
 use super::neighbours;
 
 /// How much likelier a row is to be from a function that has its position than from an unknown one.
 #[derive(Clone, Copy)]
-pub struct Trust(f32);
+pub struct LogOdds(f32);
 
-impl Trust {
+impl LogOdds {
     pub const TRUE_POSITIONS: Self = Self(7.0);
     /// A false position can be some function's by chance.
     pub const SOME_FALSE_POSITIONS: Self = Self(4.0);
@@ -36,42 +36,42 @@ const COLD_PENALTY: f32 = 2.0;
 /// tells apart two copies of one package.
 const NEARNESS_BONUS: f32 = 2.0;
 /// A function is named only if all other explanations together have lower odds than these.
-const HIGHEST_DOUBT: f32 = 0.15;
+const HIGHEST_RIVAL_ODDS: f32 = 0.15;
 /// Bounds the memory for one table. Real ones stay far below.
-const HOLDERS_PER_TABLE: usize = 1 << 20;
+const ENTRIES_PER_TABLE: usize = 1 << 20;
 
-/// The function of each of `clues`, where it is beyond doubt. They are the rows, in order, of the
-/// table at that offset in the dump.
+/// The function of each row, where it is unambiguous. The rows are, in order, those of the table
+/// at that offset in the dump.
 pub fn attribute(
     catalogue: &Catalogue,
     own: JsFunctionId,
     table_at: NonZeroU64,
-    clues: &[Clue],
-    trust: Trust,
+    row_positions: &[RowPosition],
+    evidence: LogOdds,
 ) -> Vec<Option<JsFunctionId>> {
-    let mut table = Table::new(catalogue, own, clues, trust);
-    if table.spots.iter().all(|spot| spot.explanations > 0) {
-        return vec![Some(own); clues.len()];
+    let mut table = Table::new(catalogue, own, row_positions, evidence);
+    if table.rows.iter().all(|row| row.explanations > 0) {
+        return vec![Some(own); row_positions.len()];
     }
     table.nominate(catalogue, own, table_at);
     table.choose();
     table.drop_needless();
-    let doubted = table.doubted();
+    let ambiguous = table.ambiguous();
 
     let is_chosen = |entry: &&Entry| {
         entry.function == own || table.candidate(entry).is_some_and(|it| it.is_chosen)
     };
     let mut chosen = Vec::new();
-    let mut ranges = Vec::with_capacity(table.spots.len());
-    for spot in &table.spots {
+    let mut ranges = Vec::with_capacity(table.rows.len());
+    for row in &table.rows {
         let start = chosen.len();
-        chosen.extend(table.holders[spot.holders.clone()].iter().filter(is_chosen));
+        chosen.extend(table.entries[row.entries.clone()].iter().filter(is_chosen));
         ranges.push(start..chosen.len());
     }
-    let steps: Vec<_> = table.steps.iter().map(|&spot| &chosen[ranges[spot].clone()]).collect();
+    let steps: Vec<_> = table.steps.iter().map(|&row| &chosen[ranges[row].clone()]).collect();
     let owners = neighbours::choose(&steps);
-    let runs = clues.chunk_by(PartialEq::eq).zip(owners);
-    let certain = |owner: Option<JsFunctionId>| owner.filter(|owner| !doubted.contains(owner));
+    let runs = row_positions.chunk_by(PartialEq::eq).zip(owners);
+    let certain = |owner: Option<JsFunctionId>| owner.filter(|owner| !ambiguous.contains(owner));
     runs.flat_map(|(run, owner)| std::iter::repeat_n(certain(owner), run.len())).collect()
 }
 
@@ -79,63 +79,69 @@ pub fn attribute(
 pub fn has_foreign_rows(
     catalogue: &Catalogue,
     own: JsFunctionId,
-    mut clues: impl Iterator<Item = Clue>,
+    mut row_positions: impl Iterator<Item = RowPosition>,
 ) -> bool {
     let mut last = None;
-    clues.any(|clue| {
-        last.replace(clue) != Some(clue)
-            && !catalogue.holders(clue, own).any(|entry| entry.function == own)
+    row_positions.any(|row_position| {
+        last.replace(row_position) != Some(row_position)
+            && !catalogue.candidates(row_position, own).any(|entry| entry.function == own)
     })
 }
 
-/// One distinct clue of a table.
-struct Spot {
-    holders: Range<usize>,
-    /// How many of its holders are the table's own function or have been chosen.
+/// One distinct row position of a table.
+struct DistinctRow {
+    entries: Range<usize>,
+    /// How many of the functions that have it are the table's own function or have been chosen.
     explanations: u32,
 }
 
 /// A function that may have been inlined.
 struct Candidate {
     function: JsFunctionId,
-    spots: Vec<usize>,
+    rows: Vec<usize>,
     /// How unlikely it is to show just these of its positions.
     cost: f32,
     is_chosen: bool,
 }
 
 struct Table {
-    trust: Trust,
-    spots: Vec<Spot>,
-    holders: Vec<Entry>,
-    /// The spot of each run of equal rows.
+    evidence: LogOdds,
+    rows: Vec<DistinctRow>,
+    entries: Vec<Entry>,
+    /// The row of each run of equal rows.
     steps: Vec<usize>,
     candidates: Vec<Candidate>,
     candidate_of: FxHashMap<JsFunctionId, usize>,
 }
 
 impl Table {
-    fn new(catalogue: &Catalogue, own: JsFunctionId, clues: &[Clue], trust: Trust) -> Self {
-        catalogue.listed.prefetch(clues.iter().map(|clue| clue.position));
-        let mut spots = Vec::with_capacity(clues.len());
-        let mut holders: Vec<Entry> = Vec::with_capacity(2 * clues.len());
-        let mut spot_of = FxHashMap::with_capacity_and_hasher(clues.len(), Default::default());
-        let mut add_spot = |clue| {
-            let start = holders.len();
-            holders.extend(catalogue.holders(clue, own));
-            if holders.len() > HOLDERS_PER_TABLE {
-                let own_entry = holders.drain(start..).find(|entry| entry.function == own);
-                holders.extend(own_entry);
+    fn new(
+        catalogue: &Catalogue,
+        own: JsFunctionId,
+        row_positions: &[RowPosition],
+        evidence: LogOdds,
+    ) -> Self {
+        catalogue.listed.prefetch(row_positions.iter().map(|row_position| row_position.position));
+        let mut rows = Vec::with_capacity(row_positions.len());
+        let mut entries: Vec<Entry> = Vec::with_capacity(2 * row_positions.len());
+        let mut row_of =
+            FxHashMap::with_capacity_and_hasher(row_positions.len(), Default::default());
+        let mut add_row = |row_position| {
+            let start = entries.len();
+            entries.extend(catalogue.candidates(row_position, own));
+            if entries.len() > ENTRIES_PER_TABLE {
+                let own_entry = entries.drain(start..).find(|entry| entry.function == own);
+                entries.extend(own_entry);
             }
-            let is_own = holders[start..].iter().any(|entry| entry.function == own);
-            spots.push(Spot { holders: start..holders.len(), explanations: is_own.into() });
-            spots.len() - 1
+            let is_own = entries[start..].iter().any(|entry| entry.function == own);
+            rows.push(DistinctRow { entries: start..entries.len(), explanations: is_own.into() });
+            rows.len() - 1
         };
-        let runs = clues.chunk_by(PartialEq::eq);
+        let runs = row_positions.chunk_by(PartialEq::eq);
         let steps =
-            runs.map(|run| *spot_of.entry(run[0]).or_insert_with(|| add_spot(run[0]))).collect();
+            runs.map(|run| *row_of.entry(run[0]).or_insert_with(|| add_row(run[0]))).collect();
         let candidate_of = FxHashMap::default();
-        Self { trust, spots, holders, steps, candidates: Vec::new(), candidate_of }
+        Self { evidence, rows, entries, steps, candidates: Vec::new(), candidate_of }
     }
 
     fn candidate(&self, entry: &Entry) -> Option<&Candidate> {
@@ -144,19 +150,19 @@ impl Table {
 
     /// Every function that has a position which the table's own function lacks is a candidate.
     fn nominate(&mut self, catalogue: &Catalogue, own: JsFunctionId, table_at: NonZeroU64) {
-        let unexplained = self.spots.iter().filter(|spot| spot.explanations == 0);
-        for &Entry { function, .. } in unexplained.flat_map(|it| &self.holders[it.holders.clone()])
+        let unexplained = self.rows.iter().filter(|row| row.explanations == 0);
+        for &Entry { function, .. } in unexplained.flat_map(|it| &self.entries[it.entries.clone()])
         {
             self.candidate_of.entry(function).or_insert_with(|| {
-                let spots = Vec::new();
-                self.candidates.push(Candidate { function, spots, cost: 0.0, is_chosen: false });
+                let rows = Vec::new();
+                self.candidates.push(Candidate { function, rows, cost: 0.0, is_chosen: false });
                 self.candidates.len() - 1
             });
         }
-        for (number, spot) in self.spots.iter().enumerate() {
-            for entry in &self.holders[spot.holders.clone()] {
+        for (number, row) in self.rows.iter().enumerate() {
+            for entry in &self.entries[row.entries.clone()] {
                 if let Some(&candidate) = self.candidate_of.get(&entry.function) {
-                    self.candidates[candidate].spots.push(number);
+                    self.candidates[candidate].rows.push(number);
                 }
             }
         }
@@ -169,29 +175,31 @@ impl Table {
                 (_, Some(baseline)) if baseline > table_at => -COLD_PENALTY,
                 _ => 0.0,
             };
-            let nearness = match function.script {
-                _ if catalogue.listed.is_empty() => 0.0,
-                script if script == own_script => 2.0 * NEARNESS_BONUS,
-                script if catalogue.packages[script] == own_package => NEARNESS_BONUS,
-                _ => 0.0,
+            let is_in_package = catalogue.packages[function.script] == own_package;
+            let nearness = if catalogue.listed.is_empty() || !is_in_package {
+                0.0
+            } else if function.script == own_script {
+                2.0 * NEARNESS_BONUS
+            } else {
+                NEARNESS_BONUS
             };
-            let cost = cost_of_subset(candidate.spots.len(), function.positions);
+            let cost = cost_of_subset(candidate.rows.len(), function.positions);
             candidate.cost = cost - warmth - nearness;
         }
     }
 
     /// What a candidate adds to those that are chosen.
     fn score(&self, candidate: &Candidate) -> f32 {
-        match self.spots_that_need(candidate).count() {
+        match self.rows_that_need(candidate).count() {
             // Bonuses can outweigh its cost, but they are no reason to choose it.
             0 => 0.0,
-            count => self.trust.0 * count as f32 - candidate.cost,
+            count => self.evidence.0 * count as f32 - candidate.cost,
         }
     }
 
-    fn spots_that_need(&self, candidate: &Candidate) -> impl Iterator<Item = &Spot> {
-        let spots = candidate.spots.iter().map(|&spot| &self.spots[spot]);
-        spots.filter(|spot| spot.explanations == u32::from(candidate.is_chosen))
+    fn rows_that_need(&self, candidate: &Candidate) -> impl Iterator<Item = &DistinctRow> {
+        let rows = candidate.rows.iter().map(|&row| &self.rows[row]);
+        rows.filter(|row| row.explanations == u32::from(candidate.is_chosen))
     }
 
     /// Takes the best candidate while any adds something. Scores only fall, so one that is still
@@ -204,8 +212,8 @@ impl Table {
             let score = rounded(self.score(&self.candidates[number]));
             if score == queued {
                 self.candidates[number].is_chosen = true;
-                for &spot in &self.candidates[number].spots {
-                    self.spots[spot].explanations += 1;
+                for &row in &self.candidates[number].rows {
+                    self.rows[row].explanations += 1;
                 }
             } else if score > 0 {
                 queue.push((score, number));
@@ -218,33 +226,33 @@ impl Table {
         for number in 0..self.candidates.len() {
             if self.candidates[number].is_chosen && self.score(&self.candidates[number]) <= 0.0 {
                 self.candidates[number].is_chosen = false;
-                for &spot in &self.candidates[number].spots {
-                    self.spots[spot].explanations -= 1;
+                for &row in &self.candidates[number].rows {
+                    self.rows[row].explanations -= 1;
                 }
             }
         }
     }
 
     /// The chosen functions for which another, or an unknown one, would do nearly as well.
-    fn doubted(&self) -> FxHashSet<JsFunctionId> {
-        let mut shared_spots = FxHashMap::<JsFunctionId, u32>::default();
-        let is_doubted = |chosen: &&Candidate| {
-            shared_spots.clear();
-            for spot in self.spots_that_need(chosen) {
-                let holders = self.holders[spot.holders.clone()].iter();
-                for rival in holders.filter(|entry| entry.function != chosen.function) {
-                    *shared_spots.entry(rival.function).or_default() += 1;
+    fn ambiguous(&self) -> FxHashSet<JsFunctionId> {
+        let mut shared_rows = FxHashMap::<JsFunctionId, u32>::default();
+        let is_ambiguous = |chosen: &&Candidate| {
+            shared_rows.clear();
+            for row in self.rows_that_need(chosen) {
+                let entries = self.entries[row.entries.clone()].iter();
+                for rival in entries.filter(|entry| entry.function != chosen.function) {
+                    *shared_rows.entry(rival.function).or_default() += 1;
                 }
             }
             let score = self.score(chosen);
-            let odds = shared_spots.iter().map(|(rival, &count)| {
+            let odds = shared_rows.iter().map(|(rival, &count)| {
                 let cost = self.candidates[self.candidate_of[rival]].cost;
-                (self.trust.0 * count as f32 - cost - score).exp()
+                (self.evidence.0 * count as f32 - cost - score).exp()
             });
-            (-score).exp() + odds.sum::<f32>() > HIGHEST_DOUBT
+            (-score).exp() + odds.sum::<f32>() > HIGHEST_RIVAL_ODDS
         };
         let chosen = self.candidates.iter().filter(|candidate| candidate.is_chosen);
-        chosen.filter(is_doubted).map(|candidate| candidate.function).collect()
+        chosen.filter(is_ambiguous).map(|candidate| candidate.function).collect()
     }
 }
 

@@ -6,12 +6,11 @@ use index_vec::{IndexVec, define_index_type};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::index::{Entry, Position, PositionIndex};
+use super::index::{Entry, JsFunctionId, Position, PositionIndex};
 use super::{Code, Compilation};
 use crate::read::jit_file::JitFile;
 use crate::runtime::v8::{CodeName, Label, Tier};
 
-define_index_type! { pub struct JsFunctionId = u32; }
 define_index_type! { pub struct ScriptId = u32; }
 
 const FUNCTIONS_PER_TASK: usize = 256;
@@ -128,10 +127,17 @@ impl<'run> Catalogue<'run> {
     }
 
     /// The functions that a row of the code of `own` can be from.
-    pub fn holders(&self, clue: Clue, own: JsFunctionId) -> impl Iterator<Item = Entry> {
-        let all = self.listed.at(clue.position, own).chain(self.inferred.at(clue.position, own));
+    pub fn candidates(
+        &self,
+        row_position: RowPosition,
+        own: JsFunctionId,
+    ) -> impl Iterator<Item = Entry> {
+        let all = self
+            .listed
+            .at(row_position.position, own)
+            .chain(self.inferred.at(row_position.position, own));
         all.filter(move |entry| {
-            clue.script.is_none_or(|script| script == self.functions[entry.function].script)
+            row_position.script.is_none_or(|script| script == self.functions[entry.function].script)
         })
     }
 }
@@ -145,9 +151,9 @@ fn package_of(script: &[u8]) -> &[u8] {
     &script[..name + memchr::memchr(b'/', &script[name..]).unwrap_or(0)]
 }
 
-/// What a row of optimised code tells of where it is from.
+/// What a row of optimised code tells of where it is from: a position, and perhaps its script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Clue {
+pub struct RowPosition {
     pub position: Position,
     pub script: Option<ScriptId>,
 }

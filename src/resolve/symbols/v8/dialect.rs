@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::catalogue::Clue;
+use super::catalogue::RowPosition;
 use super::{Compilation, JavaScript, position_of};
 use crate::read::jit_file::Fault;
 use crate::resolve::symbols::file_names::Scripts;
@@ -69,9 +69,10 @@ fn votes_for_lag(javascript: &JavaScript, compilation: &Compilation, scripts: &S
     let vote = |(row, pair): (_, &[_])| {
         let position = position_of(row).filter(|_| pair[0] != pair[1])?;
         let is_in = |script: Option<_>| {
-            let mut holders =
-                javascript.catalogue.holders(Clue { position, script }, compilation.code.function);
-            i64::from(script.is_some() && holders.next().is_some())
+            let mut candidates = javascript
+                .catalogue
+                .candidates(RowPosition { position, script }, compilation.code.function);
+            i64::from(script.is_some() && candidates.next().is_some())
         };
         Some(is_in(pair[1]) - is_in(pair[0]))
     };

@@ -2,10 +2,12 @@
 
 use std::hash::BuildHasher;
 
+use index_vec::define_index_type;
 use rustc_hash::FxBuildHasher;
 
-use super::catalogue::JsFunctionId;
 use crate::os::prefetch;
+
+define_index_type! { pub struct JsFunctionId = u32; }
 
 /// A line and column, in no particular file. Both count from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

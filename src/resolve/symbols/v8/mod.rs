@@ -16,13 +16,15 @@ use std::num::NonZeroU64;
 
 use rayon::prelude::*;
 
-use self::catalogue::{Catalogue, Clue, JsFunctionId};
+use self::catalogue::{Catalogue, RowPosition};
 use self::dialect::{Dialect, Files};
-use self::index::{Entry, Position};
+use self::index::{Entry, JsFunctionId, Position};
 use self::unlisted::Unexplained;
+use super::Coverage;
+use super::decoder::Decoder;
 use super::file_names::{self, Scripts};
-use super::positions::SourceFunction;
-use super::table::Summary;
+use super::positions::{Positions, SourceFunction};
+use super::table::{Summary, Tables};
 use crate::format::RawRow;
 use crate::format::jitdump::OVERWRITTEN_BYTES;
 use crate::model::Function;
@@ -31,7 +33,7 @@ use crate::runtime::v8::{CodeName, Label, Tier};
 
 /// What a piece of code was compiled from, and how.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Code {
+struct Code {
     function: JsFunctionId,
     tier: Tier,
 }
@@ -48,7 +50,7 @@ struct Compilation {
 
 /// How a function's positions are to be found.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reading {
+enum Reading {
     /// Only its name tells where it is from.
     FirstLine,
     /// Its rows are as true as any other runtime's.
@@ -64,13 +66,8 @@ pub struct JavaScript<'run> {
 }
 
 impl<'run> JavaScript<'run> {
-    pub fn survey(
-        file: &'run JitFile,
-        functions: &[Function],
-        tables: &[Summary],
-        scripts: &Scripts,
-        bias: u64,
-    ) -> Self {
+    pub fn survey(tables: &Tables<'run>, functions: &[Function], summaries: &[Summary]) -> Self {
+        let &Tables { file, bias, ref scripts, .. } = tables;
         let mut catalogue = Catalogue::default();
         let enter = |summary: &Summary| {
             let function = &functions[summary.function as usize];
@@ -88,7 +85,7 @@ impl<'run> JavaScript<'run> {
                 has_several_files: summary.has_several_files,
             })
         };
-        let compilations: Vec<_> = tables.iter().filter_map(enter).collect();
+        let compilations: Vec<_> = summaries.iter().filter_map(enter).collect();
         catalogue.list_positions(file, &compilations);
         let mut all = Self { file, catalogue, dialect: Dialect::default() };
         all.dialect = Dialect::of(&all, &compilations, scripts);
@@ -124,19 +121,20 @@ impl<'run> JavaScript<'run> {
             code.tier.is_optimised() && self.catalogue.functions[code.function].positions == 0
         };
         let find_unexplained = |&Compilation { code, table, .. }: &Compilation| {
-            let clues = self.clues(code, &self.rows(table), scripts);
-            let owners = self.owners(code, table, &clues);
-            let unowned = clues.iter().zip(owners).filter(|(_, owner)| owner.is_none());
-            let mut clues: Vec<_> = unowned.map(|(clue, _)| *clue).collect();
-            clues.dedup();
-            (code, clues)
+            let row_positions = self.row_positions(code, &self.rows(table), scripts);
+            let owners = self.owners(code, table, &row_positions);
+            let unowned = row_positions.iter().zip(owners).filter(|(_, owner)| owner.is_none());
+            let mut row_positions: Vec<_> =
+                unowned.map(|(row_position, _)| *row_position).collect();
+            row_positions.dedup();
+            (code, row_positions)
         };
         let found: Vec<_> =
             compilations.par_iter().filter(is_unlisted).map(find_unexplained).collect();
         let mut unexplained = Unexplained::default();
-        for (code, clues) in found {
+        for (code, row_positions) in found {
             let script = self.catalogue.functions[code.function].script;
-            unexplained.add(code.function, script, &clues, !self.has_false_positions(code));
+            unexplained.add(code.function, script, &row_positions, !self.has_false_positions(code));
         }
         let entries = unexplained.infer(&self.catalogue);
         self.catalogue.inferred = self.catalogue.index(&[entries]);
@@ -149,7 +147,7 @@ impl<'run> JavaScript<'run> {
         code.tier == Tier::Maglev && !self.dialect.maglev_follows_inlining
     }
 
-    pub fn label(&self, function: &Function) -> Option<Label<'run>> {
+    fn label(&self, function: &Function) -> Option<Label<'run>> {
         let name = CodeName::parse(self.file.raw_name(function))?;
         match self.catalogue.function_ids.get(name.label) {
             Some(&id) => Some(self.catalogue.functions[id].label),
@@ -157,15 +155,7 @@ impl<'run> JavaScript<'run> {
         }
     }
 
-    /// The script, line and column of each position that a baseline table has.
-    pub fn listed_positions(&self) -> impl Iterator<Item = (&'run [u8], u32, u32)> {
-        let in_body = self.catalogue.listed.entries().iter().filter(|entry| entry.rank > 0);
-        in_body.map(|&Entry { function, position, .. }| {
-            (self.catalogue.functions[function].label.script, position.line, position.column)
-        })
-    }
-
-    pub fn reading(&self, function: &Function) -> Reading {
+    fn reading(&self, function: &Function) -> Reading {
         let Some(CodeName { tier, label, .. }) = CodeName::parse(self.file.raw_name(function))
         else {
             return Reading::AsWritten;
@@ -184,7 +174,7 @@ impl<'run> JavaScript<'run> {
     }
 
     /// What is repaired in a table that is not read as written.
-    pub fn faults(
+    fn faults(
         &self,
         reading: Reading,
         summary: &Summary,
@@ -195,15 +185,68 @@ impl<'run> JavaScript<'run> {
             return [fault, None].into_iter().flatten();
         };
         let positions = self.file.jitdump_rows(table).map(|row| position_of(&row));
-        let clues = positions.map(|it| Clue { position: it.unwrap_or_default(), script: None });
+        let row_positions =
+            positions.map(|it| RowPosition { position: it.unwrap_or_default(), script: None });
         let has_inlined_rows = summary.has_several_files
-            || attribution::has_foreign_rows(&self.catalogue, code.function, clues);
+            || attribution::has_foreign_rows(&self.catalogue, code.function, row_positions);
         let inlined =
             if self.has_false_positions(code) { Fault::FalsePositions } else { Fault::InlinedRows };
         let lags = summary.has_several_files && self.dialect.files == Files::OfRowBefore;
         [has_inlined_rows.then_some(inlined), lags.then_some(Fault::LaggingFile)]
             .into_iter()
             .flatten()
+    }
+}
+
+impl Decoder for JavaScript<'_> {
+    fn positions<'a>(&'a self, tables: &'a Tables, function: &Function) -> Option<Positions<'a>> {
+        let positions = match self.reading(function) {
+            Reading::AsWritten => return None,
+            Reading::FirstLine => self.source_function(function).map(Positions::first_line),
+            Reading::Attributed(code) => (function.lines_at.zip(tables.base(function)))
+                .map(|(at, base)| self.attributed_rows(function, code, at, base, &tables.scripts)),
+        };
+        Some(positions.unwrap_or_default())
+    }
+
+    fn check(
+        &self,
+        tables: &Tables,
+        function: &Function,
+        table: Option<(NonZeroU64, &Summary)>,
+        report: &mut dyn FnMut(Fault),
+    ) -> Option<Coverage> {
+        let reading = self.reading(function);
+        if reading == Reading::AsWritten {
+            return None;
+        }
+        if let Some((table, summary)) = table {
+            self.faults(reading, summary, table).for_each(&mut *report);
+            // Files are taken from the functions' names, so nothing is assumed of them or lost.
+            tables.check_first_file(function, table, summary, |fault| match fault {
+                Fault::FileAssumed | Fault::FolderLost | Fault::FileLost => {
+                    report(Fault::OverwrittenFile)
+                }
+                _ => report(fault),
+            });
+        }
+        Some(match reading {
+            Reading::Attributed(_) => Coverage::Line,
+            _ => self.label(function).map_or(Coverage::None, |_| Coverage::FirstLine),
+        })
+    }
+
+    fn source_function(&self, function: &Function) -> Option<SourceFunction<'_>> {
+        Some(self.label(function)?.into())
+    }
+
+    /// Those that baseline tables have.
+    fn known_positions(&self) -> Vec<(&[u8], u32, u32)> {
+        let in_body = self.catalogue.listed.entries().iter().filter(|entry| entry.rank > 0);
+        let with_script = in_body.map(|&Entry { function, position, .. }| {
+            (self.catalogue.functions[function].label.script, position.line, position.column)
+        });
+        with_script.collect()
     }
 }
 

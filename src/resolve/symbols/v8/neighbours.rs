@@ -3,8 +3,7 @@
 //! Code tends to stay in one function and to go forward in its bytecode. This is the
 //! forward-backward algorithm over that model.
 
-use super::catalogue::JsFunctionId;
-use super::index::Entry;
+use super::index::{Entry, JsFunctionId};
 
 /// A row that more functions than this can claim is given to none.
 const MOST_RIVALS: usize = 4;

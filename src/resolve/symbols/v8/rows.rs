@@ -4,19 +4,20 @@ use std::num::{NonZeroU32, NonZeroU64};
 
 use rustc_hash::FxHashMap;
 
-use super::attribution::{self, Trust};
-use super::catalogue::{Catalogue, Clue, JsFunctionId, ScriptId};
+use super::attribution::{self, LogOdds};
+use super::catalogue::{Catalogue, RowPosition, ScriptId};
 use super::dialect::Files;
+use super::index::JsFunctionId;
 use super::{Code, JavaScript, position_of};
 use crate::format::RawRow;
-use crate::model::{Function, Row};
+use crate::model::{CallSite, Function, Row};
 use crate::resolve::symbols::file_names::{self, Scripts};
-use crate::resolve::symbols::positions::{Positions, SourceFunction, Span};
+use crate::resolve::symbols::positions::{Callee, InlinedCall, Positions, SourceFunction, Span};
 use crate::resolve::symbols::table;
 
 impl<'run> JavaScript<'run> {
     /// `base` is the address that a row at the start of `function` would have.
-    pub fn attributed_rows(
+    pub(super) fn attributed_rows(
         &self,
         function: &Function,
         code: Code,
@@ -25,28 +26,29 @@ impl<'run> JavaScript<'run> {
         scripts: &Scripts,
     ) -> Positions<'run> {
         let rows = self.rows(table);
-        let clues = self.clues(code, &rows, scripts);
+        let row_positions = self.row_positions(code, &rows, scripts);
         let has_false_positions = self.has_false_positions(code);
-        let owners = self.owners(code, table, &clues);
+        let owners = self.owners(code, table, &row_positions);
 
         let functions = &self.catalogue.functions;
         let own = SourceFunction::from(functions[code.function].label);
         let mut parts = Parts::new(&self.catalogue, code.function);
         let mut spans = Vec::with_capacity(rows.len() + 1);
         spans.push(Span::first_line(0, &own));
-        for ((row, clue), owner) in rows.iter().zip(clues).zip(owners) {
+        for ((row, row_position), owner) in rows.iter().zip(row_positions).zip(owners) {
             let Some(offset) = table::offset_in(function, row.address.wrapping_sub(base)) else {
                 continue;
             };
             let may_be_false = |&owner: &JsFunctionId| {
                 has_false_positions
                     && functions[owner].first_baseline.is_none()
-                    && self.catalogue.unconfirmed.contains(&clue.position)
+                    && self.catalogue.unconfirmed.contains(&row_position.position)
             };
             let owner = owner.filter(|owner| !may_be_false(owner));
-            let stated = clue.script.filter(|_| !has_false_positions);
+            let stated = row_position.script.filter(|_| !has_false_positions);
             let script = owner.map(|owner| functions[owner].script).or(stated);
-            let Some((script, line)) = script.zip(NonZeroU32::new(clue.position.line)) else {
+            let Some((script, line)) = script.zip(NonZeroU32::new(row_position.position.line))
+            else {
                 spans.push(Span::first_line(offset, &own));
                 continue;
             };
@@ -54,7 +56,7 @@ impl<'run> JavaScript<'run> {
                 offset,
                 file: Some(parts.file(script)),
                 line: Some(line),
-                column: NonZeroU32::new(clue.position.column),
+                column: NonZeroU32::new(row_position.position.column),
                 inlined: owner.filter(|&id| id != code.function).map(|id| parts.inlined(id)),
             };
             spans.push(Span { row, is_first_line: false });
@@ -66,18 +68,18 @@ impl<'run> JavaScript<'run> {
         &self,
         code: Code,
         table: NonZeroU64,
-        clues: &[Clue],
+        row_positions: &[RowPosition],
     ) -> Vec<Option<JsFunctionId>> {
-        let trust = if self.catalogue.listed.is_empty() && self.dialect.files == Files::Outer {
-            Trust::FEW_KNOWN_FUNCTIONS
+        let evidence = if self.catalogue.listed.is_empty() && self.dialect.files == Files::Outer {
+            LogOdds::FEW_KNOWN_FUNCTIONS
         } else if self.has_false_positions(code) {
-            Trust::SOME_FALSE_POSITIONS
+            LogOdds::SOME_FALSE_POSITIONS
         } else if self.catalogue.functions[code.function].positions == 0 {
-            Trust::UNKNOWN_OWN_POSITIONS
+            LogOdds::UNKNOWN_OWN_POSITIONS
         } else {
-            Trust::TRUE_POSITIONS
+            LogOdds::TRUE_POSITIONS
         };
-        attribution::attribute(&self.catalogue, code.function, table, clues, trust)
+        attribution::attribute(&self.catalogue, code.function, table, row_positions, evidence)
     }
 
     pub(super) fn rows(&self, table: NonZeroU64) -> Vec<RawRow<'run>> {
@@ -87,14 +89,20 @@ impl<'run> JavaScript<'run> {
         rows
     }
 
-    pub(super) fn clues(&self, code: Code, rows: &[RawRow], scripts: &Scripts) -> Vec<Clue> {
-        let clue = |row, script| Clue { position: position_of(row).unwrap_or_default(), script };
+    pub(super) fn row_positions(
+        &self,
+        code: Code,
+        rows: &[RawRow],
+        scripts: &Scripts,
+    ) -> Vec<RowPosition> {
+        let row_position =
+            |row, script| RowPosition { position: position_of(row).unwrap_or_default(), script };
         if self.has_false_positions(code) {
             let own_script = self.catalogue.functions[code.function].script;
-            return rows.iter().map(|row| clue(row, Some(own_script))).collect();
+            return rows.iter().map(|row| row_position(row, Some(own_script))).collect();
         }
         if self.dialect.files == Files::Outer {
-            return rows.iter().map(|row| clue(row, None)).collect();
+            return rows.iter().map(|row| row_position(row, None)).collect();
         }
         let written = self.written_scripts(rows, scripts);
         let following = written.iter().copied().skip(1).chain([None]);
@@ -103,7 +111,7 @@ impl<'run> JavaScript<'run> {
             Files::OfRowBefore => next,
             _ => this.filter(|_| this == next),
         });
-        rows.iter().zip(stated).map(|(row, script)| clue(row, script)).collect()
+        rows.iter().zip(stated).map(|(row, script)| row_position(row, script)).collect()
     }
 
     /// The script that each row names.
@@ -153,7 +161,13 @@ impl<'a, 'run> Parts<'a, 'run> {
         let function = &self.catalogue.functions[id];
         let file = self.file(function.script);
         *self.inlined.entry(id).or_insert_with(|| {
-            self.positions.inlined.push((function.label.into(), file));
+            // The rows tell neither the functions in between nor where the call is.
+            self.positions.inlined.push(InlinedCall {
+                callee: Callee::Source(function.label.into()),
+                file: Some(file),
+                parent: None,
+                call: CallSite::default(),
+            });
             self.positions.inlined.len() as u32 - 1
         })
     }

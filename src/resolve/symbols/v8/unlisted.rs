@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::catalogue::{Catalogue, Clue, JsFunctionId, ScriptId};
-use super::index::{Entry, Position};
+use super::catalogue::{Catalogue, RowPosition, ScriptId};
+use super::index::{Entry, JsFunctionId, Position};
 
 /// Rows that follow a function's start with no gap of more lines than this are its body.
 const LONGEST_GAP: u32 = 8;
@@ -32,12 +32,18 @@ struct Sighting {
 }
 
 impl Unexplained {
-    pub fn add(&mut self, id: JsFunctionId, own_script: ScriptId, clues: &[Clue], are_true: bool) {
+    pub fn add(
+        &mut self,
+        id: JsFunctionId,
+        own_script: ScriptId,
+        row_positions: &[RowPosition],
+        are_true: bool,
+    ) {
         let sightings = self.0.entry(id).or_default();
-        for clue in clues {
-            let sighting = sightings.entry(clue.position).or_default();
-            sighting.in_own_script |= clue.script == Some(own_script);
-            sighting.in_other_script |= clue.script.is_some_and(|it| it != own_script);
+        for row_position in row_positions {
+            let sighting = sightings.entry(row_position.position).or_default();
+            sighting.in_own_script |= row_position.script == Some(own_script);
+            sighting.in_other_script |= row_position.script.is_some_and(|it| it != own_script);
             sighting.is_true |= are_true;
         }
     }
