@@ -2,11 +2,12 @@
 
 use crate::api::{Options, Result};
 use crate::os::Mapped;
-use crate::read::discovery::{Discovery, discover};
+use crate::read::discovery::discover;
 use crate::read::recording::{Input, Recording};
+use crate::resolve::naming::Resolver;
+use crate::resolve::ownership::{self, Discovery};
 use crate::resolve::samples::Usage;
 use crate::resolve::symbols::Symbols;
-use crate::resolve::timeline::Timeline;
 use crate::util::Progress;
 use crate::write::plan::Plan;
 
@@ -14,7 +15,7 @@ pub struct Analysis<'run> {
     pub recording: &'run Recording<'run>,
     pub discovery: &'run Discovery,
     pub symbols: Symbols<'run>,
-    pub timeline: Timeline<'run>,
+    pub resolver: Resolver<'run>,
     pub usage: Usage,
     pub plan: Plan,
 }
@@ -28,23 +29,23 @@ pub fn analyse<T>(
     let input = Input::open(&options.input)?;
     let recording = &Recording::read(&input)?;
     progress.end_phase("read recording");
-    let discovery = &discover(recording, options)?;
+    let discovery = &ownership::assign(recording, discover(recording, options)?)?;
     let Discovery { jit_code, files, .. } = discovery;
     progress.end_phase("read sources");
     let (symbols, matched) = rayon::join(
         || Symbols::new(jit_code, files, options, input.main.owner()),
         || {
             let appearance = |id| discovery.appearance(id);
-            let timeline = Timeline::new(&recording.processes, jit_code, appearance);
-            Usage::new(recording, &timeline, progress).map(|usage| (timeline, usage))
+            let resolver = Resolver::new(&recording.processes, jit_code, appearance);
+            Usage::new(recording, &resolver, progress).map(|usage| (resolver, usage))
         },
     );
-    let (timeline, usage) = matched?;
+    let (resolver, usage) = matched?;
     progress.end_phase("match samples");
 
     let plan = Plan::new(recording, &symbols, &usage, options);
     progress.end_phase("plan files");
-    then(&Analysis { recording, discovery, symbols, timeline, usage, plan }, progress)
+    then(&Analysis { recording, discovery, symbols, resolver, usage, plan }, progress)
 }
 
 impl Analysis<'_> {

@@ -36,7 +36,7 @@ pub struct Reporting<'a> {
 pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> Result<Outcome> {
     let output = output_path(options);
     analyse(options, progress, |analysis, progress| {
-        let super::analysis::Analysis { recording, plan, symbols, timeline, usage, .. } = analysis;
+        let super::analysis::Analysis { recording, plan, symbols, resolver, usage, .. } = analysis;
         let mut protected = ProtectedPaths::default();
         protected.add_input(&options.input);
         analysis.inputs().for_each(|input| protected.add_input(input.path()));
@@ -55,7 +55,7 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         );
         progress.end_phase("write ELFs");
         let written = stored.and_then(|stored| {
-            let mut mappings = Mappings::new(timeline, usage, plan, &stored);
+            let mut mappings = Mappings::new(resolver, usage, plan, &stored);
             let mut warnings = destination.write(recording, &mut mappings, progress)?;
             warnings.extend(stored.replaced.warning());
             Ok(warnings)

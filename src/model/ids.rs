@@ -9,7 +9,7 @@ define_index_type! { pub struct JitFileId = u32; }
 define_index_type! { pub struct ImageId = u32; }
 define_index_type! { pub struct MappedFileId = u32; }
 define_index_type! { pub struct SharedId = u32; }
-define_index_type! { pub struct PlacementId = u32; }
+define_index_type! { pub struct LoadId = u32; }
 define_index_type! { pub struct ElfId = u32; }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -20,10 +20,10 @@ pub enum Precision {
 #[derive(Clone, Copy)]
 pub struct Clock {
     pub precision: Precision,
-    pub(super) counter: Option<TimeConversion>,
-    pub(super) from: u64,
-    pub(super) to: i128,
-    pub(super) rate: f64,
+    pub counter: Option<TimeConversion>,
+    pub from: u64,
+    pub to: i128,
+    pub rate: f64,
 }
 
 impl Clock {
@@ -41,12 +41,12 @@ impl Clock {
         self.precision == Precision::Exact
     }
 
-    pub(super) fn uncounted(&self, time: DumpTime) -> u64 {
+    pub fn uncounted(&self, time: DumpTime) -> u64 {
         self.counter.map_or(time.0, |counter| counter.convert(time.0))
     }
 
     /// Whether all of `history` lies within `image`, as far as the recording saw that.
-    pub(super) fn is_within(
+    pub fn is_within(
         &self,
         history: &History,
         image: &ProcessImage,
@@ -60,11 +60,7 @@ impl Clock {
     }
 
     /// The clock that puts `history` within `image`. `None` if its times show it to be another run's.
-    pub(super) fn choose(
-        history: &History,
-        image: &ProcessImage,
-        recording: &Recording,
-    ) -> Option<Self> {
+    pub fn choose(history: &History, image: &ProcessImage, recording: &Recording) -> Option<Self> {
         if !recording.events.have_times || history.last_time == DumpTime(0) {
             return Some(Self::UNTIMED);
         }
@@ -112,7 +108,7 @@ impl Clock {
     }
 }
 
-pub(super) fn has_wall_clock(recording: &Recording) -> bool {
+pub fn has_wall_clock(recording: &Recording) -> bool {
     recording.events.clock == Some(CLOCK_REALTIME)
 }
 

@@ -2,7 +2,5 @@
 
 pub mod clock;
 pub mod discovery;
-#[cfg(test)]
-pub mod examples;
 pub mod jit_file;
 pub mod recording;

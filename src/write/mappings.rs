@@ -1,4 +1,4 @@
-//! Turns placements and patches into the mappings that are added to the recording.
+//! Turns loads and patches into the mappings that are added to the recording.
 
 use std::ops::Range;
 
@@ -8,8 +8,8 @@ use crate::api::Result;
 use crate::format::perf_data::side_band::Mapping;
 use crate::model::{ElfId, FunctionId, ImageId, Moment, Pid, Time};
 use crate::read::recording::MappedFile;
+use crate::resolve::naming::{Load, Resolver};
 use crate::resolve::samples::{Filling, Patch, Usage};
-use crate::resolve::timeline::{Placement, Timeline};
 use crate::write::elf::EhFrameMapping;
 use crate::write::elf_files::Stored;
 use crate::write::plan::{Cover, Plan};
@@ -22,13 +22,13 @@ pub struct NewMapping<'a> {
     pub mapping: Mapping<'a>,
 }
 
-/// Queues of new mappings. Placements are due by time, and the others by sequence in the recording.
+/// Queues of new mappings. Loads are due by time, and the others by sequence in the recording.
 pub struct Mappings<'a> {
-    timeline: &'a Timeline<'a>,
+    resolver: &'a Resolver<'a>,
     plan: &'a Plan,
     stored: &'a Stored<'a>,
     /// The queues always start with an entry that is to be written.
-    placements: &'a [Placement],
+    loads: &'a [Load],
     patches: &'a [Patch],
     covers: &'a [Cover],
     /// The files whose window a process has been given.
@@ -38,7 +38,7 @@ pub struct Mappings<'a> {
     path: Vec<u8>,
 }
 
-/// What a placement and a patch have in common.
+/// What a load and a patch have in common.
 struct Area {
     time: Time,
     image: ImageId,
@@ -52,16 +52,16 @@ struct Area {
 
 impl<'a> Mappings<'a> {
     pub fn new(
-        timeline: &'a Timeline,
+        resolver: &'a Resolver,
         usage: &'a Usage,
         plan: &'a Plan,
         stored: &'a Stored,
     ) -> Self {
         let mut mappings = Self {
-            timeline,
+            resolver,
             plan,
             stored,
-            placements: &usage.placements,
+            loads: &usage.loads,
             patches: &usage.patches,
             covers: &plan.covers,
             windows: FxHashSet::default(),
@@ -73,11 +73,11 @@ impl<'a> Mappings<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.placements.is_empty() && self.patches.is_empty() && self.covers.is_empty()
+        self.loads.is_empty() && self.patches.is_empty() && self.covers.is_empty()
     }
 
     pub fn next_time(&self) -> Option<Time> {
-        self.placements.first().map(|placement| placement.time)
+        self.loads.first().map(|load| load.time)
     }
 
     pub fn next_sequence(&self) -> Option<u64> {
@@ -86,18 +86,18 @@ impl<'a> Mappings<'a> {
         patch.into_iter().chain(cover).min()
     }
 
-    /// Takes the placements up to and including `time`.
+    /// Takes the loads up to and including `time`.
     pub fn take_until_time(
         &mut self,
         time: Time,
         mut emit: impl FnMut(NewMapping) -> Result<()>,
     ) -> Result<()> {
-        while let [next, rest @ ..] = self.placements
+        while let [next, rest @ ..] = self.loads
             && next.time <= time
         {
-            self.placements = rest;
+            self.loads = rest;
             self.skip_unwritten();
-            let Placement { time, image, .. } = *next;
+            let Load { time, image, .. } = *next;
             let filling = Filling::of(next.function());
             self.map(
                 Area { time, image, tid: None, range: next.range(), filling, renews_window: false },
@@ -137,8 +137,8 @@ impl<'a> Mappings<'a> {
     fn skip_unwritten(&mut self) {
         let plan = self.plan;
         let is_unwritten = |id: Option<FunctionId>| id.is_some_and(|id| plan.slots[id].is_none());
-        while self.placements.first().is_some_and(|next| is_unwritten(next.function())) {
-            self.placements = &self.placements[1..];
+        while self.loads.first().is_some_and(|next| is_unwritten(next.function())) {
+            self.loads = &self.loads[1..];
         }
         while self.patches.first().is_some_and(|next| is_unwritten(next.filling.function())) {
             self.patches = &self.patches[1..];
@@ -150,7 +150,7 @@ impl<'a> Mappings<'a> {
         let Some(extent) = self.plan.files[file].kind.extent() else { return Ok(()) };
         let mut path = Vec::new();
         self.stored.recorded_path(self.plan, file, &mut path);
-        let pid = self.timeline.processes.images[image].pid.0;
+        let pid = self.resolver.processes.images[image].pid.0;
         let build_id = Some(&self.stored.build_ids[file][..]);
         let of_file = Mapping { pid, tid: pid, path: &path, build_id, ..Mapping::default() };
         if let Some(&EhFrameMapping { address: start, len, offset }) =
@@ -165,7 +165,7 @@ impl<'a> Mappings<'a> {
 
     fn map(&mut self, area: Area, emit: &mut impl FnMut(NewMapping) -> Result<()>) -> Result<()> {
         let Area { time, image, range: Range { start, end }, .. } = area;
-        let pid = self.timeline.processes.images[image].pid;
+        let pid = self.resolver.processes.images[image].pid;
         let blank = Mapping {
             pid: pid.0,
             tid: area.tid.unwrap_or(pid).0,
@@ -177,7 +177,7 @@ impl<'a> Mappings<'a> {
         let (id, shift) = match area.filling {
             Filling::Blank => return emit(NewMapping { time, mapping: blank }),
             Filling::Text { file, offset } => {
-                let MappedFile { path, build_id } = &self.timeline.processes.files[file];
+                let MappedFile { path, build_id } = &self.resolver.processes.files[file];
                 let build_id = build_id.as_deref();
                 let mapping = Mapping { offset, path, build_id, is_executable: true, ..blank };
                 return emit(NewMapping { time, mapping });
@@ -210,7 +210,7 @@ impl<'a> Mappings<'a> {
             emit(NewMapping { time, mapping: Mapping { start: NOWHERE, len: 1, ..of_file } })?;
             emit(NewMapping { time, mapping: Mapping { start: NOWHERE, len: 1, ..blank } })?;
         }
-        let skipped = start.wrapping_add(shift) - self.timeline.jit_code.functions[id].start;
+        let skipped = start.wrapping_add(shift) - self.resolver.jit_code.functions[id].start;
         let offset = u64::from(slot.offset) + skipped;
         emit(NewMapping { time, mapping: Mapping { offset, is_executable: true, ..of_file } })
     }

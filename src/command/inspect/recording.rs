@@ -10,8 +10,8 @@ use crate::api::{Options, Report, Result};
 use crate::command::analysis::analyse;
 use crate::command::report;
 use crate::os::Mapped;
-use crate::read::discovery::Discovery;
 use crate::read::recording::Recording;
+use crate::resolve::ownership::Discovery;
 use crate::util::{Progress, counted, printable, shown};
 
 #[derive(Serialize)]

@@ -6,10 +6,10 @@ use super::Outcome;
 use crate::api::Code;
 use crate::model::{DumpTime, TimeUnit};
 use crate::read::clock::has_monotonic_clock;
-use crate::read::discovery::{Discovery, MatchedFile};
 use crate::read::recording::Recording;
+use crate::resolve::naming::Ambiguity;
+use crate::resolve::ownership::{Discovery, MatchedFile};
 use crate::resolve::samples::SampleCounts;
-use crate::resolve::timeline::Ambiguity;
 use crate::util::counted;
 
 impl Outcome {

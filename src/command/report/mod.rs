@@ -16,8 +16,8 @@ use super::analysis::Analysis;
 use crate::api::{Code, Options, Repair, Report, Samples, SourceReport, Warning};
 use crate::os::Access;
 use crate::read::clock::Precision;
-use crate::read::discovery::{Discovery, JitCode, MatchedFile};
 use crate::read::recording::Recording;
+use crate::resolve::ownership::{Discovery, JitCode, MatchedFile};
 use crate::resolve::symbols::FileSymbols;
 use crate::util::counted;
 

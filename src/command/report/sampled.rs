@@ -20,9 +20,9 @@ pub struct Sampled {
 impl Sampled {
     /// This reads the samples once more.
     pub fn of(analysis: &Analysis) -> Result<Self> {
-        let Analysis { recording, timeline, symbols, .. } = analysis;
+        let Analysis { recording, resolver, symbols, .. } = analysis;
         let Tally { by_function, with_line, with_first_line } =
-            Tally::new(recording, timeline, symbols)?;
+            Tally::new(recording, resolver, symbols)?;
         // Only perf can unwind a copy of the stack.
         let events = &recording.events;
         let has_stacks = events.have_call_chains() && !events.have_stack_copies();

@@ -9,15 +9,15 @@ use crate::model::FunctionId;
 const FEWEST_FILES: usize = 5_000;
 
 impl Outcome {
-    pub(super) fn add_unneeded(&mut self, Analysis { timeline, usage, plan, .. }: &Analysis) {
+    pub(super) fn add_unneeded(&mut self, Analysis { resolver, usage, plan, .. }: &Analysis) {
         if plan.files.len() < FEWEST_FILES {
             return;
         }
         let has_own_file = |&id: &FunctionId| {
             plan.slots[id].is_some_and(|slot| plan.members(&plan.files[slot.file]) == [id])
         };
-        let placements = timeline.placements.iter_enumerated();
-        let replaced = placements.filter(|(id, _)| timeline.was_replaced_early(*id));
+        let loads = resolver.loads.iter_enumerated();
+        let replaced = loads.filter(|(id, _)| resolver.was_replaced_early(*id));
         let unseen = replaced.filter_map(|(_, it)| it.function()).filter(|&id| !usage.is_seen(id));
         let count = unseen.filter(has_own_file).count();
         if count >= FEWEST_FILES {

@@ -1,112 +1,33 @@
-//! Finds the dumps and maps of a recording's processes, and relates their times to its clock.
+//! Finds the dumps and maps of a recording's processes.
 
 mod age;
 mod by_marker;
 mod by_pid;
 mod candidates;
-mod estimate;
 mod find;
-mod founder;
-mod heirs;
 mod maps;
-mod matched;
 mod matcher;
-mod overbuilt;
 mod score;
 mod shortlist;
-mod writers;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+pub use find::{name_of, number_in_name};
+pub use matcher::{FIRST_HOST_PID, Log, Match};
 
-pub use heirs::{Claim, Heir};
-use index_vec::IndexVec;
-pub use matched::{JitCode, MatchedFile};
-pub use matcher::Log;
-use matcher::Match;
-pub use writers::{Writer, Writers};
-
-use crate::api::{Error, ErrorKind, Options, Result};
-use crate::model::{FunctionId, JitFileId};
-use crate::read::jit_file::JitFile;
+use crate::api::{Options, Result};
 use crate::read::recording::Recording;
-use crate::util::limits;
 
-pub struct Discovery {
-    pub jit_code: JitCode,
-    pub files: IndexVec<JitFileId, JitFile>,
+/// Each file that belongs to the recording, with a process that had it open.
+pub struct Matches {
+    pub matches: Vec<Match>,
     pub log: Log,
 }
 
-impl Discovery {
-    /// A hash of all that perf would show of a function: for a map's entry, just its name.
-    pub fn appearance(&self, id: FunctionId) -> u64 {
-        let function = &self.jit_code.functions[id];
-        let file = &self.files[self.jit_code.jit_file_id(id)];
-        let is_dumped = !self.jit_code.matched_file_of(id).is_fallback();
-        let code = is_dumped.then(|| (function.range(), file.code(function)));
-        BuildHasherDefault::<DefaultHasher>::new().hash_one((file.raw_name(function), code))
-    }
-}
-
-pub fn discover(recording: &Recording, options: &Options) -> Result<Discovery> {
-    let processes = &recording.processes;
+pub fn discover(recording: &Recording, options: &Options) -> Result<Matches> {
     let mut log = Log::default();
     let finder = find::Finder::new(recording, options, &mut log.notes)?;
     let mut matcher = matcher::Matcher::new(&finder, log);
     let unmet = matcher.match_markers();
     matcher.match_dumps(unmet);
     matcher.match_maps();
-
-    let mut matches = matcher.matches;
-    let latest_pids = founder::LatestPids::new(&matches);
-    let forks = writers::Forks::new(processes);
-    let mut libraries = overbuilt::Libraries::new(processes);
-    let mut matched_files = IndexVec::new();
-    let mut foundings = Vec::new();
-    let mut count = 0;
-    for found in &mut matches {
-        let first = FunctionId::new(count);
-        count += found.parsed.functions.len();
-        if count > limits::FUNCTIONS {
-            let cause = format!("takes the run past its limit of {} functions", limits::FUNCTIONS);
-            let path = found.parsed.file.path();
-            return Err(Error::new(ErrorKind::OverLimit, path, &cause, "record fewer processes"));
-        }
-        let (writers, founding) = Writers::find(found, &latest_pids, &forks, processes);
-        let image = founding.founder.unwrap_or(found.score.image);
-        let matched = MatchedFile {
-            pid: processes.images[image].pid,
-            image,
-            has_founder: founding.founder.is_some(),
-            writers,
-            clock: found.score.clock,
-            runtime: found.parsed.runtime(&processes.binaries(image)),
-            functions: first..FunctionId::new(count),
-            history: std::mem::take(&mut found.parsed.history),
-            marked_at: found.marked_at,
-        };
-        libraries.check(&matched, &found.parsed);
-        matched_files.push(matched);
-        foundings.push(founding);
-    }
-    let heirs = heirs::find(&matched_files, &matches, &foundings, processes);
-
-    let mut files = IndexVec::new();
-    let mut functions = IndexVec::new();
-    for Match { mut parsed, .. } in matches {
-        files.push(parsed.file);
-        if functions.is_empty() {
-            functions.raw = parsed.functions;
-        } else {
-            functions.raw.append(&mut parsed.functions);
-        }
-    }
-    functions.shrink_to_fit();
-    estimate::refine_clocks(recording, &mut matched_files, &functions)?;
-    let jit_code = JitCode {
-        heirs,
-        overbuilt: libraries.overbuilt,
-        ..JitCode::new(processes, matched_files, functions)
-    };
-    Ok(Discovery { jit_code, files, log: matcher.log })
+    Ok(Matches { matches: matcher.matches, log: matcher.log })
 }

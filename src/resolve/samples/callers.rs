@@ -1,7 +1,7 @@
 //! Remembers the last call chain. Most samples share its outer frames, which need no second look.
 
-use super::cache::Period;
 use crate::model::ImageId;
+use crate::resolve::naming::Period;
 
 #[derive(Default)]
 pub struct Callers {

@@ -1,11 +1,9 @@
 //! The pass over every sample: which functions it can show, which mappings perf still needs for
 //! that, and how many samples get a name.
 
-mod cache;
 mod callers;
 mod mapped;
 mod patch;
-mod regions;
 mod sweeps;
 mod tally;
 mod visits;
@@ -17,11 +15,9 @@ use index_vec::IndexVec;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use self::cache::{Cache, Cached, Period};
 use self::callers::Callers;
 use self::patch::Patches;
 pub use self::patch::{Filling, Patch};
-use self::regions::Regions;
 use self::sweeps::Sweeps;
 pub use self::tally::Tally;
 pub use self::visits::Visit;
@@ -30,7 +26,9 @@ use crate::api::Result;
 use crate::format::perf_data::Sample;
 use crate::model::{FunctionId, ImageId, JitFileId, MappedFileId, Moment};
 use crate::read::recording::{Recording, SampleContext};
-use crate::resolve::timeline::{Ambiguity, Attribution, Placement, Resolution, Timeline};
+use crate::resolve::naming::{
+    Ambiguity, Attribution, CachedResolver, Load, Period, Resolution, Resolver,
+};
 use crate::util::Progress;
 
 /// Samples, by their sampled address.
@@ -47,7 +45,7 @@ pub struct SampleCounts {
 
 pub struct Usage {
     /// Those that become mappings, in time order.
-    pub placements: Vec<Placement>,
+    pub loads: Vec<Load>,
     /// In file order.
     pub patches: Vec<Patch>,
     pub counts: SampleCounts,
@@ -64,14 +62,12 @@ impl Usage {
         self.seen.as_ref().is_none_or(|seen| seen[function].load(Relaxed))
     }
 
-    pub fn new(recording: &Recording, timeline: &Timeline, progress: &Progress) -> Result<Self> {
-        let jit_code = timeline.jit_code;
+    pub fn new(recording: &Recording, resolver: &Resolver, progress: &Progress) -> Result<Self> {
+        let jit_code = resolver.jit_code;
         let pass = Pass {
-            timeline,
-            have_times: recording.events.have_times,
+            resolver,
             have_stacks: recording.events.have_stack_copies(),
-            regions: Regions::new(&jit_code.functions.raw, &recording.processes),
-            sweeps: Sweeps::new(recording, timeline),
+            sweeps: Sweeps::new(recording, resolver),
             seen: jit_code.functions.iter().map(|_| AtomicBool::new(false)).collect(),
         };
         let images = &recording.processes.images;
@@ -84,7 +80,7 @@ impl Usage {
                 || progress.tell("reading samples", done.fetch_add(1, Relaxed) + 1, spans);
             let new = || Worker {
                 batch: Batch::default(),
-                cache: Cache::new(recording.samples, jit_code.functions.len()),
+                cache: CachedResolver::new(resolver, recording),
                 callers: Callers::default(),
             };
             let visit = |worker: &mut _, sample: &Sample, seen| pass.visit(worker, sample, seen);
@@ -94,34 +90,32 @@ impl Usage {
         }
         let is_restored = !recording.has_aux_trace || pass.restore_everything(&mut all);
         let seen = (!recording.has_aux_trace).then_some(pass.seen);
-        let placements = match &seen {
-            Some(seen) => mapped::choose(timeline, |id| seen[id].load(Relaxed)),
-            None => mapped::all(timeline),
+        let loads = match &seen {
+            Some(seen) => mapped::choose(resolver, |id| seen[id].load(Relaxed)),
+            None => mapped::all(resolver),
         };
         let mut patches = all.patches.into_distinct();
-        patches.extend(pass.sweeps.blanks(timeline.processes, &placements, &patches));
-        patches.extend(timeline.processes.moved_text.iter().map(Patch::restoring));
+        patches.extend(pass.sweeps.blanks(resolver.processes, &loads, &patches));
+        patches.extend(resolver.processes.moved_text.iter().map(Patch::restoring));
         patches.par_sort_unstable_by_key(|patch| {
             (patch.before.sequence, patch.before.time, patch.image, patch.range.start)
         });
         let visits = all.visits.into_sorted();
-        Ok(Self { placements, patches, counts: all.counts, visits, is_restored, seen })
+        Ok(Self { loads, patches, counts: all.counts, visits, is_restored, seen })
     }
 }
 
 struct Pass<'run> {
-    timeline: &'run Timeline<'run>,
-    have_times: bool,
+    resolver: &'run Resolver<'run>,
     have_stacks: bool,
-    regions: Regions,
     sweeps: Sweeps,
     seen: IndexVec<FunctionId, AtomicBool>,
 }
 
 /// One thread's state.
-struct Worker {
+struct Worker<'run> {
     batch: Batch,
-    cache: Cache<Attribution>,
+    cache: CachedResolver<'run, Attribution>,
     callers: Callers,
 }
 
@@ -132,86 +126,67 @@ struct Batch {
     visits: Visits,
 }
 
-/// How many low bits the addresses that share a slot in the cache differ in.
-const JIT_BLOCK_BITS: u32 = 6;
-const OTHER_BLOCK_BITS: u32 = 16;
-
 impl Pass<'_> {
     fn visit(&self, worker: &mut Worker, sample: &Sample, seen: SampleContext) {
         let Worker { batch, cache, callers } = worker;
-        let now = self.tick(seen.moment);
+        let SampleContext { image, moment, .. } = seen;
         if let Some(ip) = seen.user_ip {
-            let bits = if self.regions.may_hold(ip) { JIT_BLOCK_BITS } else { OTHER_BLOCK_BITS };
-            let (attribution, _) = self.find(batch, cache, ip, bits, &seen);
-            self.count(&mut batch.counts, seen.image, attribution);
+            let (attribution, _) =
+                cache.get_anywhere(image, ip, moment, |found| self.settle(batch, seen, found));
+            self.note_visit(batch, attribution, &seen);
+            self.count(&mut batch.counts, image, attribution);
         }
         if self.seen.is_empty() {
             return;
         }
         // A visit counts each sample, so no frame can be skipped then.
         let chain = sample.raw_chain();
-        let chain = if self.have_stacks { chain } else { callers.advance(seen.image, now, chain) };
-        sample.addresses_in(chain).for_each(|at| cache.prefetch(seen.image, at >> JIT_BLOCK_BITS));
-        for address in sample.addresses_in(chain).filter(|&at| self.regions.may_hold(at)) {
-            callers.settle(self.find(batch, cache, address, JIT_BLOCK_BITS, &seen).1);
+        let chain = if self.have_stacks {
+            chain
+        } else {
+            callers.advance(image, cache.tick(moment), chain)
+        };
+        sample.addresses_in(chain).for_each(|address| cache.prefetch(image, address));
+        for address in sample.addresses_in(chain) {
+            callers.settle(self.visit_address(batch, cache, address, &seen));
         }
         sample.each_address_beyond_chain(|address, _| {
-            if self.regions.may_hold(address) {
-                self.find(batch, cache, address, JIT_BLOCK_BITS, &seen);
-            }
+            self.visit_address(batch, cache, address, &seen);
         });
     }
 
-    fn tick(&self, moment: Moment) -> u64 {
-        if self.have_times { moment.time.0 } else { moment.sequence }
-    }
-
-    /// Also tells when another sample at `address` would change nothing.
+    /// Tells when another sample at `address` would change nothing.
     #[inline(always)]
-    fn find(
+    fn visit_address(
         &self,
         batch: &mut Batch,
-        cache: &mut Cache<Attribution>,
+        cache: &mut CachedResolver<Attribution>,
         address: u64,
-        block_bits: u32,
         seen: &SampleContext,
-    ) -> (Attribution, Period) {
-        let block = address >> block_bits;
+    ) -> Period {
         let (attribution, period) =
-            match cache.find(seen.image, block, address, self.tick(seen.moment)) {
-                Some(known) => (known.finding, known.period),
-                None => self.remember(batch, cache, block, address, seen),
-            };
+            cache.get(seen.image, address, seen.moment, |found| self.settle(batch, *seen, found));
+        self.note_visit(batch, attribution, seen);
+        period
+    }
+
+    #[inline(always)]
+    fn note_visit(&self, batch: &mut Batch, attribution: Attribution, seen: &SampleContext) {
         if self.have_stacks
             && let Some(function) = attribution.function()
         {
             batch.visits.note(function, seen.image, seen.moment);
         }
-        (attribution, period)
     }
 
-    #[inline(never)]
-    fn remember(
+    fn settle(
         &self,
         batch: &mut Batch,
-        cache: &mut Cache<Attribution>,
-        block: u64,
-        address: u64,
-        seen: &SampleContext,
-    ) -> (Attribution, Period) {
-        let Resolution { attribution, needs_patch, cell, during, .. } =
-            self.settle(batch, address, *seen);
-        // An earlier sample, later in the file, must still move the patch forward.
-        let after = self.tick(if needs_patch { seen.moment } else { during.start });
-        let period = Period { after, before: self.tick(during.end) };
-        cache.insert(block, Cached { image: seen.image, cell, period, finding: attribution });
-        (attribution, period)
-    }
-
-    fn settle(&self, batch: &mut Batch, address: u64, seen: SampleContext) -> Resolution {
+        seen: SampleContext,
+        found: &mut Resolution,
+    ) -> Attribution {
         let SampleContext { image, tid, moment, .. } = seen;
-        let mut found = self.timeline.resolve(image, address, moment);
-        self.sweeps.apply(self.timeline.processes, image, moment, &mut found);
+        self.sweeps.apply(self.resolver.processes, image, moment, found);
         let function = found.attribution.function();
         if let Some(id) = function
             && !self.seen[id].load(Relaxed)
@@ -221,14 +196,17 @@ impl Pass<'_> {
         if found.needs_patch {
             let filling = function
                 .map_or(Filling::Blank, |function| Filling::Code { function, shift: found.shift });
-            let patch = Patch { before: moment, image, tid, range: found.cell.clone(), filling };
-            batch.patches.add(found.during.start, patch);
+            let patch =
+                Patch { before: moment, image, tid, range: found.valid_range.clone(), filling };
+            batch.patches.add(found.valid_interval.start, patch);
+            // An earlier sample, later in the file, must still move the patch forward.
+            found.valid_interval.start = moment;
         }
-        found
+        found.attribution
     }
 
     fn count(&self, counts: &mut SampleCounts, image: ImageId, attribution: Attribution) {
-        let jit_code = self.timeline.jit_code;
+        let jit_code = self.resolver.jit_code;
         let mut ambiguity = |id: FunctionId, ambiguity| {
             *counts.in_doubt.entry((jit_code.jit_file_id(id), ambiguity)).or_default() += 1
         };
@@ -249,7 +227,7 @@ impl Pass<'_> {
     /// Returns whether that stayed within bounds.
     fn restore_everything(&self, batch: &mut Batch) -> bool {
         let mut budget = 1_000_000 + 4 * self.seen.len();
-        for (id, image) in self.timeline.processes.images.iter_enumerated() {
+        for (id, image) in self.resolver.processes.images.iter_enumerated() {
             for mapping in image.memory.mappings().iter().filter(|mapping| mapping.is_jit_memory())
             {
                 let moment = Moment { sequence: mapping.moment.sequence + 1, ..mapping.moment };
@@ -258,7 +236,9 @@ impl Pass<'_> {
                 while address < mapping.range.end {
                     let Some(left) = budget.checked_sub(1) else { return false };
                     budget = left;
-                    address = self.settle(batch, address, context).cell.end;
+                    let mut found = self.resolver.resolve(id, address, moment);
+                    self.settle(batch, context, &mut found);
+                    address = found.valid_range.end;
                 }
             }
         }

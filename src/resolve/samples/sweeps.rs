@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::{Filling, Patch};
 use crate::model::{ImageId, Moment};
 use crate::read::recording::{Mapping, Processes, Recording};
-use crate::resolve::timeline::{Placement, Resolution, Timeline};
+use crate::resolve::naming::{Load, Resolution, Resolver};
 use crate::util::{EVERYWHERE, intersection};
 
 const FEW_FORKS: usize = 16;
@@ -21,7 +21,7 @@ const AFFORDABLE_COPIES: usize = 100_000;
 pub struct Sweeps(FxHashMap<ImageId, Vec<Moment>>);
 
 impl Sweeps {
-    pub fn new(recording: &Recording, timeline: &Timeline) -> Self {
+    pub fn new(recording: &Recording, resolver: &Resolver) -> Self {
         let mut forks: FxHashMap<ImageId, Vec<Moment>> = FxHashMap::default();
         // Unwinders need whole functions mapped, and aux trace has no samples to bring any back.
         if recording.events.have_stack_copies() || recording.has_aux_trace {
@@ -34,7 +34,7 @@ impl Sweeps {
             }
         }
         let mut functions: FxHashMap<ImageId, usize> = FxHashMap::default();
-        for matched in &timeline.jit_code.matched_files {
+        for matched in &resolver.jit_code.matched_files {
             *functions.entry(images[matched.image].fork_tree).or_default() +=
                 matched.function_ids().count();
         }
@@ -61,25 +61,18 @@ impl Sweeps {
             let Some(sweeps) = self.0.get(&id) else { continue };
             let (past, future) = sweeps.split_at(sweeps.partition_point(|&sweep| sweep <= at));
             if let Some(&next) = future.first().filter(|_| id == image) {
-                found.during.end = found.during.end.min(next);
+                found.valid_interval.end = found.valid_interval.end.min(next);
             }
-            if let Some(&last) = past.last().filter(|&&last| last > found.during.start) {
-                found.during.start = last;
+            if let Some(&last) = past.last().filter(|&&last| last > found.valid_interval.start) {
+                found.valid_interval.start = last;
                 found.needs_patch = true;
             }
         }
     }
 
     /// For each sweep, a blank for each area of JIT memory in which code was mapped since the last.
-    pub fn blanks(
-        &self,
-        processes: &Processes,
-        placements: &[Placement],
-        patches: &[Patch],
-    ) -> Vec<Patch> {
-        let placed = placements
-            .iter()
-            .map(|placement| (placement.image, placement.moment(), placement.range()));
+    pub fn blanks(&self, processes: &Processes, loads: &[Load], patches: &[Patch]) -> Vec<Patch> {
+        let placed = loads.iter().map(|load| (load.image, load.moment(), load.range()));
         let of_code = patches.iter().filter(|patch| patch.filling.function().is_some());
         let patched = of_code.map(|patch| (patch.image, patch.before, patch.range.clone()));
         let mut blanks: FxHashMap<(ImageId, Moment, u64), Range<u64>> = FxHashMap::default();

@@ -3,16 +3,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::JIT_BLOCK_BITS;
-use super::cache::{Cache, Cached, Period};
 use super::callers::Callers;
-use super::regions::Regions;
 use crate::api::Result;
 use crate::format::perf_data::Sample;
-use crate::model::{FunctionId, Moment};
+use crate::model::FunctionId;
 use crate::read::recording::{Recording, SampleContext};
+use crate::resolve::naming::{CachedResolver, Period, Resolver};
 use crate::resolve::symbols::{Coverage, LineCoverage, Symbols};
-use crate::resolve::timeline::{Resolution, Timeline};
 
 #[derive(Default)]
 pub struct FunctionCounts {
@@ -33,25 +30,19 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(recording: &Recording, timeline: &Timeline, symbols: &Symbols) -> Result<Self> {
-        let functions = &timeline.jit_code.functions;
+    pub fn new(recording: &Recording, resolver: &Resolver, symbols: &Symbols) -> Result<Self> {
+        let functions = &resolver.jit_code.functions;
         let mut all = Self::default();
         if functions.is_empty() {
             return Ok(all);
         }
-        let pass = Pass {
-            timeline,
-            symbols,
-            lines: LineCoverage::new(symbols),
-            regions: Regions::new(&functions.raw, &recording.processes),
-            have_times: recording.events.have_times,
-        };
+        let pass = Pass { symbols, lines: LineCoverage::new(symbols) };
         let new = || Worker {
             with_line: 0,
             with_first_line: 0,
             rows: Vec::new(),
             row_numbers: FxHashMap::default(),
-            cache: Cache::new(recording.samples, functions.len()),
+            cache: CachedResolver::new(resolver, recording),
             callers: Callers::default(),
             frames: Vec::new(),
         };
@@ -77,12 +68,12 @@ impl Tally {
 }
 
 /// One thread's state.
-struct Worker {
+struct Worker<'run> {
     with_line: u64,
     with_first_line: u64,
     rows: Vec<FunctionCounts>,
     row_numbers: FxHashMap<FunctionId, usize>,
-    cache: Cache<Option<Hit>>,
+    cache: CachedResolver<'run, Option<Hit>>,
     callers: Callers,
     /// The last chain's JIT frames, the outermost first, each as its depth and its row.
     frames: Vec<(usize, usize)>,
@@ -98,11 +89,8 @@ struct Hit {
 }
 
 struct Pass<'run> {
-    timeline: &'run Timeline<'run>,
     symbols: &'run Symbols<'run>,
     lines: LineCoverage<'run>,
-    regions: Regions,
-    have_times: bool,
 }
 
 impl Pass<'_> {
@@ -119,11 +107,11 @@ impl Pass<'_> {
 
     fn count_chain(&self, worker: &mut Worker, sample: &Sample, seen: &SampleContext) {
         let chain = sample.raw_chain();
-        let inner = worker.callers.advance(seen.image, self.tick(seen.moment), chain);
+        let inner = worker.callers.advance(seen.image, worker.cache.tick(seen.moment), chain);
         let shared = chain.len() - inner.len();
         worker.frames.truncate(worker.frames.partition_point(|&(depth, _)| depth < shared));
         for address in sample.addresses_in(inner) {
-            worker.cache.prefetch(seen.image, address >> JIT_BLOCK_BITS);
+            worker.cache.prefetch(seen.image, address);
         }
         for (word, depth) in inner.chunks(1).rev().zip(shared..) {
             let Some(address) = sample.addresses_in(word).next() else { continue };
@@ -138,37 +126,22 @@ impl Pass<'_> {
         }
     }
 
-    fn tick(&self, moment: Moment) -> u64 {
-        if self.have_times { moment.time.0 } else { moment.sequence }
-    }
-
     /// Also tells when the answer holds.
     #[inline]
     fn find(
         &self,
         worker: &mut Worker,
         address: u64,
-        &SampleContext { image, moment, .. }: &SampleContext,
+        seen: &SampleContext,
     ) -> (Option<Hit>, Period) {
-        if !self.regions.may_hold(address) {
-            return (None, Period::ALWAYS);
-        }
-        let block = address >> JIT_BLOCK_BITS;
-        if let Some(known) = worker.cache.find(image, block, address, self.tick(moment)) {
-            return (known.finding, known.period);
-        }
-        let Resolution { attribution, shift, cell, during, .. } =
-            self.timeline.resolve(image, address, moment);
-        let finding = attribution.function().map(|function| {
+        worker.cache.get(seen.image, address, seen.moment, |found| {
+            let function = found.attribution.function()?;
             let first = self.symbols.first_of_symbol(function);
             let row = *worker.row_numbers.entry(first).or_insert_with(|| {
                 worker.rows.push(FunctionCounts::default());
                 worker.rows.len() - 1
             });
-            Hit { function, row: row as u32, shift }
-        });
-        let period = Period { after: self.tick(during.start), before: self.tick(during.end) };
-        worker.cache.insert(block, Cached { image, cell, period, finding });
-        (finding, period)
+            Some(Hit { function, row: row as u32, shift: found.shift })
+        })
     }
 }

@@ -29,8 +29,8 @@ use self::source_maps::SourceMaps;
 use crate::api::{Options, Warning};
 use crate::model::{FunctionId, JitFileId, Lines};
 use crate::os::prefetch;
-use crate::read::discovery::JitCode;
 use crate::read::jit_file::{JitFile, PREFETCH_DISTANCE};
+use crate::resolve::ownership::JitCode;
 use crate::runtime::v8::CodeName;
 
 pub struct Symbols<'run> {

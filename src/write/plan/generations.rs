@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Request;
 use crate::model::FunctionId;
-use crate::read::discovery::{JitCode, MatchedFile};
+use crate::resolve::ownership::{JitCode, MatchedFile};
 use crate::util::RangeMap;
 
 /// The generation of each function that is not the first at its addresses.

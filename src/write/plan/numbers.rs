@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use crate::model::{DumpTime, Function, FunctionId};
-use crate::read::discovery::{JitCode, MatchedFile};
+use crate::resolve::ownership::{JitCode, MatchedFile};
 
 /// A repeated index goes up in steps that leave it readable in the last nine digits.
 const STEP: u64 = 1_000_000_000;

@@ -9,8 +9,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::model::{ElfId, FunctionId, ImageId, Moment};
-use crate::read::discovery::MatchedFile;
 use crate::read::recording::{Backing, Mapping};
+use crate::resolve::ownership::MatchedFile;
 use crate::write::elf::{Extent, Kind, MOST_ANCHORED_MEMBERS, MOST_ANCHORED_SPAN};
 use crate::write::plan::{Plan, Request};
 

@@ -1,4 +1,4 @@
-//! The timeline's answers.
+//! The resolver's answers.
 
 use std::ops::Range;
 
@@ -44,9 +44,9 @@ pub struct Resolution {
     pub attribution: Attribution,
     /// What to add to the address, with wrapping, to get the function's own.
     pub shift: u64,
-    /// Whether perf needs a mapping here besides the placements to show the attribution.
+    /// Whether perf needs a mapping here besides the loads to show the attribution.
     pub needs_patch: bool,
     /// The addresses and the moments for which all this is the same.
-    pub cell: Range<u64>,
-    pub during: Range<Moment>,
+    pub valid_range: Range<u64>,
+    pub valid_interval: Range<Moment>,
 }

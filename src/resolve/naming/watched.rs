@@ -2,10 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::placements::{Content, Placement};
+use super::loads::{Content, Load};
 use crate::model::{FunctionId, ImageId, Time};
-use crate::read::discovery::JitCode;
 use crate::read::recording::Processes;
+use crate::resolve::ownership::JitCode;
 use crate::util::RangeMap;
 
 /// What some process of a fork tree has had at an address.
@@ -17,37 +17,35 @@ struct Past {
 }
 
 /// The doubts for the time between those moments, wherever another function was there before.
-/// `placements` are in time order.
+/// `loads` are in time order.
 pub fn ambiguities(
     processes: &Processes,
     jit_code: &JitCode,
-    placements: &[Placement],
+    loads: &[Load],
     appearance: impl Fn(FunctionId) -> u64,
-) -> Vec<Placement> {
+) -> Vec<Load> {
     let fork_tree = |image: ImageId| processes.images[image].fork_tree;
     let watched =
         jit_code.matched_files.iter().filter(|matched| !matched.history.absent_at.is_empty());
     let fork_trees: FxHashSet<ImageId> = watched.map(|matched| fork_tree(matched.image)).collect();
     let mut pasts: FxHashMap<ImageId, RangeMap<Past>> = FxHashMap::default();
     let mut ambiguities = Vec::new();
-    for placement in
-        placements.iter().filter(|placement| fork_trees.contains(&fork_tree(placement.image)))
-    {
-        let Some(id) = placement.function() else { continue };
-        let past = pasts.entry(fork_tree(placement.image)).or_insert_with(RangeMap::new);
-        let now = Past { latest: placement.time, appearance: Some(appearance(id)) };
+    for load in loads.iter().filter(|load| fork_trees.contains(&fork_tree(load.image))) {
+        let Some(id) = load.function() else { continue };
+        let past = pasts.entry(fork_tree(load.image)).or_insert_with(RangeMap::new);
+        let now = Past { latest: load.time, appearance: Some(appearance(id)) };
         let mut changed = Vec::new();
-        past.insert(placement.range(), now, |piece, before| {
+        past.insert(load.range(), now, |piece, before| {
             changed.extend((before.appearance != now.appearance).then_some((piece, before.latest)));
         });
         for (piece, latest) in changed {
             past.insert(piece.clone(), Past { appearance: None, ..now }, |_, _| ());
-            let Some(earliest) = earliest(processes, jit_code, id, placement) else { continue };
+            let Some(earliest) = earliest(processes, jit_code, id, load) else { continue };
             // The function before can itself have been seen only after this one may have come.
             let times = [earliest].into_iter().chain((earliest < latest).then_some(latest));
-            for time in times.filter(|&time| time < placement.time) {
-                ambiguities.push(Placement::new(
-                    placement.image,
+            for time in times.filter(|&time| time < load.time) {
+                ambiguities.push(Load::new(
+                    load.image,
                     time,
                     piece.clone(),
                     Content::Ambiguous(id),
@@ -62,10 +60,10 @@ fn earliest(
     processes: &Processes,
     jit_code: &JitCode,
     id: FunctionId,
-    placement: &Placement,
+    load: &Load,
 ) -> Option<Time> {
     let matched = jit_code.matched_file_of(id);
     let absent = matched.history.absent_at.get((id - matched.functions.start).index())?;
-    let born = processes.images[placement.image].born.map_or(Time::START, |born| born.time);
+    let born = processes.images[load.image].born.map_or(Time::START, |born| born.time);
     Some(matched.clock.convert(*absent).max(born.plus(1)))
 }

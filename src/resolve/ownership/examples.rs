@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::recording::Journal;
+use super::{JitCode, MatchedFile, Writers};
 use crate::format::perf_data::side_band::SideBand;
 use crate::model::{DumpTime, Function, History, ImageId, Moment, Pid, Time};
 use crate::read::clock::Clock;
-use crate::read::discovery::{JitCode, MatchedFile, Writers};
+use crate::read::recording::Journal;
 use crate::read::recording::Processes;
 use crate::runtime;
 

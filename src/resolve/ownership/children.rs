@@ -3,11 +3,11 @@
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::founder::Founding;
-use super::matcher::Match;
+use super::owner::Founding;
 use super::{MatchedFile, Writer};
 use crate::model::{DumpTime, Function, ImageId, JitFileId, Pid};
 use crate::read::clock::Precision;
+use crate::read::discovery::Match;
 use crate::read::recording::Processes;
 use crate::util::limits;
 

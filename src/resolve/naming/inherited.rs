@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Ambiguity, Attribution};
 use crate::model::{FunctionId, ImageId, JitFileId, Moment, Time};
-use crate::read::discovery::{Claim, Heir, JitCode, MatchedFile, Writer};
 use crate::read::recording::{Mapping, Processes};
+use crate::resolve::ownership::{Claim, Heir, JitCode, MatchedFile, Writer};
 use crate::util::{RangeIndex, intersection};
 
 /// An address that more functions held than this is not looked into, and gets no name.

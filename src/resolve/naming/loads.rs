@@ -1,15 +1,15 @@
-//! Turns one JIT file's loads, moves and unloads into placements.
+//! Turns one JIT file's loads, moves and unloads into loads.
 
 use std::ops::Range;
 
 use crate::model::{DumpTime, FunctionId, ImageId, Moment, Time, TimeUnit};
-use crate::read::discovery::{JitCode, MatchedFile, Writer};
 use crate::read::recording::Processes;
+use crate::resolve::ownership::{JitCode, MatchedFile, Writer};
 use crate::util::RangeMap;
 
 /// From `time` on, a range of one process's addresses holds a function, or nothing known.
 #[derive(Clone, Copy)]
-pub struct Placement {
+pub struct Load {
     pub time: Time,
     start: u64,
     size: u32,
@@ -35,7 +35,7 @@ impl Content {
     }
 }
 
-impl Placement {
+impl Load {
     pub(super) fn new(image: ImageId, time: Time, range: Range<u64>, content: Content) -> Self {
         Self { time, start: range.start, size: (range.end - range.start) as u32, image, content }
     }
@@ -62,29 +62,21 @@ impl Placement {
 }
 
 #[derive(Default)]
-pub struct Placements {
-    pub own: Vec<Placement>,
+pub struct Loads {
+    pub own: Vec<Load>,
     /// Those of writers that are not recorded, each under a process image that has the same dump. They
     /// matter in shared memory.
-    pub foreign: Vec<Placement>,
+    pub foreign: Vec<Load>,
 }
 
-pub fn add(
-    processes: &Processes,
-    jit_code: &JitCode,
-    matched: &MatchedFile,
-    placements: &mut Placements,
-) {
+pub fn add(processes: &Processes, jit_code: &JitCode, matched: &MatchedFile, loads: &mut Loads) {
     let functions = jit_code.functions_of(matched);
-    placements.own.reserve(functions.len());
+    loads.own.reserve(functions.len());
     let mut add_by = |writer, time, range, content| {
-        let list = if matches!(writer, Writer::Recorded(_)) {
-            &mut placements.own
-        } else {
-            &mut placements.foreign
-        };
+        let list =
+            if matches!(writer, Writer::Recorded(_)) { &mut loads.own } else { &mut loads.foreign };
         let location = matched.locate(processes, writer, time);
-        list.extend(location.map(|(image, time)| Placement::new(image, time, range, content)));
+        list.extend(location.map(|(image, time)| Load::new(image, time, range, content)));
     };
     let functions = matched.function_ids().zip(functions);
     if matched.history.unit != TimeUnit::Second {

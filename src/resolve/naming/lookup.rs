@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::placements::Content;
+use super::loads::Content;
 use super::shared::{Entry, Spot};
-use super::{Ambiguity, Attribution, ImageIndex, Layer, Resolution, Timeline};
-use crate::model::{FunctionId, ImageId, Moment, PlacementId, Time, TimeUnit};
+use super::{Ambiguity, Attribution, ImageIndex, Layer, Resolution, Resolver};
+use crate::model::{FunctionId, ImageId, LoadId, Moment, Time, TimeUnit};
 use crate::read::clock::Precision;
 use crate::read::recording::{Backing, Mapping, MemoryKind};
 use crate::util::{EVERYWHERE, Top, intersection, limits};
@@ -13,10 +13,10 @@ use crate::util::{EVERYWHERE, Top, intersection, limits};
 /// The records nearest in time to a moment, of those that cover an address.
 #[derive(Default)]
 struct Surroundings<'run> {
-    holder: Option<PlacementId>,
+    holder: Option<LoadId>,
     mapping: Option<&'run Mapping>,
     file: Option<&'run Mapping>,
-    next_holder: Option<PlacementId>,
+    next_holder: Option<LoadId>,
     next_mapping: Option<&'run Mapping>,
     next_file: Option<&'run Mapping>,
     /// In shared memory, the same among all that any process put there.
@@ -32,7 +32,7 @@ struct Finding {
 }
 
 impl Finding {
-    /// One that the placements make perf show.
+    /// One that the loads make perf show.
     fn shown(attribution: Attribution) -> Self {
         Self { attribution, shift: 0, needs_patch: false }
     }
@@ -42,24 +42,23 @@ impl Finding {
     }
 }
 
-impl Timeline<'_> {
+impl Resolver<'_> {
     pub fn resolve(&self, image: ImageId, address: u64, moment: Moment) -> Resolution {
         let mut cell = EVERYWHERE;
         let near = self.surroundings(image, address, moment, &mut cell);
         let Finding { attribution, shift, needs_patch } =
             self.decide(image, address, &near, &mut cell);
-        let moments =
-            |holder: Option<PlacementId>, shared: Option<Entry>, mapping: Option<&Mapping>| {
-                let placed = holder
-                    .map(|id| self.placements[id].time)
-                    .into_iter()
-                    .chain(shared.map(|entry| entry.time));
-                placed.map(Moment::start_of).chain(mapping.map(|mapping| mapping.moment))
-            };
+        let moments = |holder: Option<LoadId>, shared: Option<Entry>, mapping: Option<&Mapping>| {
+            let placed = holder
+                .map(|id| self.loads[id].time)
+                .into_iter()
+                .chain(shared.map(|entry| entry.time));
+            placed.map(Moment::start_of).chain(mapping.map(|mapping| mapping.moment))
+        };
         let from = moments(near.holder, near.shared_holder, near.mapping).max().unwrap_or_default();
         let until = moments(near.next_holder, near.next_shared_holder, near.next_mapping).min();
-        let during = from..until.unwrap_or(Moment::end_of(Time::END));
-        Resolution { attribution, shift, needs_patch, cell, during }
+        let valid_interval = from..until.unwrap_or(Moment::end_of(Time::END));
+        Resolution { attribution, shift, needs_patch, valid_range: cell, valid_interval }
     }
 
     fn surroundings(
@@ -76,7 +75,7 @@ impl Timeline<'_> {
             near.file = near.file.or(view.last_file);
             let held = self
                 .index(id)
-                .map(|index| index.timed.around(address, |id| self.placements[id].time <= at.time));
+                .map(|index| index.timed.around(address, |id| self.loads[id].time <= at.time));
             if id == image {
                 near.next_mapping = view.next;
                 near.next_file = view.next_file;
@@ -146,10 +145,10 @@ impl Timeline<'_> {
         }
     }
 
-    /// What another process last put into shared memory. No placement tells perf of that.
+    /// What another process last put into shared memory. No load tells perf of that.
     fn shared_holder(&self, image: ImageId, near: &Surroundings) -> Option<Finding> {
         let entry = near.shared_holder?;
-        let holder = near.holder.map(|id| self.placements[id]);
+        let holder = near.holder.map(|id| self.loads[id]);
         let is_placed = holder
             .is_some_and(|holder| holder.time == entry.time && holder.content == entry.content);
         // A process's own reports are believed over what its mappings imply.
@@ -175,16 +174,16 @@ impl Timeline<'_> {
         cell: &mut Range<u64>,
     ) -> Option<Finding> {
         let id = near.holder?;
-        let placement = &self.placements[id];
-        let is_after = |mapping: &Mapping| mapping.moment > placement.moment();
+        let load = &self.loads[id];
+        let is_after = |mapping: &Mapping| mapping.moment > load.moment();
         let is_overbuilt =
-            placement.content.candidate().is_some_and(|id| self.jit_code.overbuilt.contains(&id));
+            load.content.candidate().is_some_and(|id| self.jit_code.overbuilt.contains(&id));
         // A file that is mapped over code ends it. An anonymous mapping is the kernel telling of
         // the same memory again, which only makes perf forget.
         if near.file.is_some_and(|file| is_after(file) || is_overbuilt) {
             return None;
         }
-        if placement.image != image
+        if load.image != image
             && near.shared.is_none()
             && let Some(rival) = self.inherited.rival(image, address, cell)
         {
@@ -195,8 +194,8 @@ impl Timeline<'_> {
         }
         // Once the main thread has exited, a mapping reaches the others only under their own ids.
         let is_orphaned =
-            self.processes.images[image].exited.is_some_and(|exited| exited < placement.time);
-        Some(match placement.content {
+            self.processes.images[image].exited.is_some_and(|exited| exited < load.time);
+        Some(match load.content {
             Content::Function(function) => Finding {
                 attribution: self.named(function, id, address, near),
                 shift: 0,
@@ -225,7 +224,7 @@ impl Timeline<'_> {
     fn named(
         &self,
         function: FunctionId,
-        placement: PlacementId,
+        load: LoadId,
         address: u64,
         near: &Surroundings,
     ) -> Attribution {
@@ -235,16 +234,13 @@ impl Timeline<'_> {
         let matched = self.jit_code.matched_file_of(function);
         let is_reused = |index: &ImageIndex| {
             let others = [
-                index.timed.around(address, |id| id < placement).before,
-                index.timed.around(address, |id| id <= placement).after,
+                index.timed.around(address, |id| id < load).before,
+                index.timed.around(address, |id| id <= load).after,
             ];
-            others
-                .into_iter()
-                .flatten()
-                .any(|other| self.placements[other].content != Content::Unloaded)
+            others.into_iter().flatten().any(|other| self.loads[other].content != Content::Unloaded)
         };
         let is_guess = matched.clock.precision == Precision::Estimated
-            && self.index(self.placements[placement].image).is_some_and(is_reused);
+            && self.index(self.loads[load].image).is_some_and(is_reused);
         Attribution::Named(function, is_guess.then_some(Ambiguity::EstimatedClock))
     }
 
@@ -256,7 +252,7 @@ impl Timeline<'_> {
         near: &Surroundings,
         is_in_file: bool,
     ) -> Option<(Attribution, u64)> {
-        let own = near.next_holder.map(|id| (id, self.placements[id]));
+        let own = near.next_holder.map(|id| (id, self.loads[id]));
         let is_sooner = |entry: &Entry| own.is_none_or(|(_, own)| entry.time < own.time);
         let (time, content, shift) = match near.next_shared_holder.filter(is_sooner) {
             Some(entry) => (entry.time, entry.content, entry.shift),

@@ -1,25 +1,29 @@
 //! Which function held which address of which process, and when.
 
 mod attribution;
+mod cache;
 mod inherited;
+mod loads;
 mod lookup;
-mod placements;
+mod regions;
 mod shared;
 mod watched;
 
 pub use attribution::{Ambiguity, Attribution, Resolution};
+pub use cache::{CachedResolver, Period};
 use index_vec::IndexVec;
-pub use placements::Placement;
+pub use loads::Load;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use self::inherited::Inherited;
-use self::placements::Placements;
+use self::loads::Loads;
+use self::regions::Regions;
 use self::shared::SharedCode;
-use crate::model::{FunctionId, ImageId, PlacementId};
+use crate::model::{FunctionId, ImageId, LoadId};
 use crate::read::clock::Precision;
-use crate::read::discovery::{JitCode, Writer};
 use crate::read::recording::Processes;
+use crate::resolve::ownership::{JitCode, Writer};
 use crate::util::{Layers, RangeIndex};
 
 /// Where functions without times go, in the order in which they are asked.
@@ -39,39 +43,40 @@ struct Untimed {
 
 /// The code of one image, without what it inherits.
 struct ImageIndex {
-    timed: RangeIndex<PlacementId>,
+    timed: RangeIndex<LoadId>,
     /// By layer.
     untimed: [Layers<FunctionId>; 2],
 }
 
 #[derive(Default)]
 struct Members {
-    timed: Vec<PlacementId>,
+    timed: Vec<LoadId>,
     untimed: [Vec<FunctionId>; 2],
 }
 
-pub struct Timeline<'run> {
+pub struct Resolver<'run> {
     pub processes: &'run Processes,
     pub jit_code: &'run JitCode,
     /// In time order.
-    pub placements: IndexVec<PlacementId, Placement>,
+    pub loads: IndexVec<LoadId, Load>,
     indexes: IndexVec<ImageId, Option<Box<ImageIndex>>>,
     shared: SharedCode<'run>,
     inherited: Inherited<'run>,
+    regions: Regions,
 }
 
-impl<'run> Timeline<'run> {
+impl<'run> Resolver<'run> {
     /// `appearance` is a hash of all that perf would show of a function.
     pub fn new(
         processes: &'run Processes,
         jit_code: &'run JitCode,
         appearance: impl Fn(FunctionId) -> u64 + Sync,
     ) -> Self {
-        let mut placements = Placements::default();
+        let mut loads = Loads::default();
         let mut untimed = Vec::new();
         for matched in &jit_code.matched_files {
             if matched.clock.precision != Precision::Untimed {
-                placements::add(processes, jit_code, matched, &mut placements);
+                loads::add(processes, jit_code, matched, &mut loads);
                 continue;
             }
             let layer = if matched.is_fallback() { Layer::Fallback } else { Layer::Dump };
@@ -83,52 +88,59 @@ impl<'run> Timeline<'run> {
                 _ => Untimed { id, layer, image: matched.image, is_own: false },
             }));
         }
-        let own = &mut placements.own;
-        own.sort_by_key(|placement| placement.time);
+        let own = &mut loads.own;
+        own.sort_by_key(|load| load.time);
         let ambiguities = watched::ambiguities(processes, jit_code, own, &appearance);
         if !ambiguities.is_empty() {
             own.extend(ambiguities);
-            own.sort_by_key(|placement| placement.time);
+            own.sort_by_key(|load| load.time);
         }
         own.shrink_to_fit();
-        let shared = SharedCode::new(processes, jit_code, &placements, &untimed, &appearance);
+        let shared = SharedCode::new(processes, jit_code, &loads, &untimed, &appearance);
         let inherited = Inherited::new(processes, jit_code, &appearance);
 
-        let placements = IndexVec::<PlacementId, _>::from_vec(placements.own);
+        let loads = IndexVec::<LoadId, _>::from_vec(loads.own);
         let mut members: FxHashMap<ImageId, Members> = FxHashMap::default();
         for Untimed { id, layer, image, .. } in
             untimed.into_iter().filter(|function| function.is_own)
         {
             members.entry(image).or_default().untimed[layer as usize].push(id);
         }
-        for (id, placement) in placements.iter_enumerated() {
-            members.entry(placement.image).or_default().timed.push(id);
+        for (id, load) in loads.iter_enumerated() {
+            members.entry(load.image).or_default().timed.push(id);
         }
 
         let layers =
             |ids| Layers::new(ids, |id: FunctionId| jit_code.functions[id].range(), &appearance);
         let index = |(image, own): (ImageId, Members)| {
-            let timed = RangeIndex::new(own.timed.iter().map(|&id| (id, placements[id].range())));
+            let timed = RangeIndex::new(own.timed.iter().map(|&id| (id, loads[id].range())));
             (image, ImageIndex { timed, untimed: own.untimed.map(layers) })
         };
         let mut indexes: IndexVec<_, _> = processes.images.iter().map(|_| None).collect();
         for (image, own) in members.into_par_iter().map(index).collect::<Vec<_>>() {
             indexes[image] = Some(Box::new(own));
         }
-        Self { processes, jit_code, placements, indexes, shared, inherited }
+        let regions = Regions::new(&jit_code.functions.raw, processes);
+        Self { processes, jit_code, loads, indexes, shared, inherited, regions }
+    }
+
+    /// False for most addresses that are far from any function, and quicker than any lookup.
+    #[inline]
+    pub fn may_be_jit_code(&self, address: u64) -> bool {
+        self.regions.may_hold(address)
     }
 
     fn index(&self, image: ImageId) -> Option<&ImageIndex> {
         self.indexes[image].as_deref()
     }
 
-    /// Whether another placement had taken this one's first byte when the recording began.
-    pub fn was_replaced_early(&self, id: PlacementId) -> bool {
-        let is_early = |id: PlacementId| self.placements[id].time < self.processes.first_time;
-        let placement = &self.placements[id];
+    /// Whether another load had taken this one's first byte when the recording began.
+    pub fn was_replaced_early(&self, id: LoadId) -> bool {
+        let is_early = |id: LoadId| self.loads[id].time < self.processes.first_time;
+        let load = &self.loads[id];
         is_early(id)
-            && self.index(placement.image).is_some_and(|index| {
-                index.timed.around(placement.range().start, is_early).before != Some(id)
+            && self.index(load.image).is_some_and(|index| {
+                index.timed.around(load.range().start, is_early).before != Some(id)
             })
     }
 }
@@ -137,14 +149,14 @@ impl<'run> Timeline<'run> {
 mod tests {
     use super::*;
     use crate::model::{Moment, Time};
-    use crate::read::examples::{self, CHILD, PARENT};
+    use crate::resolve::ownership::examples::{self, CHILD, PARENT};
 
     /// The function at `address`, and whether perf needs a patch to show it.
     fn holder(image: ImageId, address: u64, time: u64) -> Option<(usize, bool)> {
         let processes = examples::parent_and_child(50);
         let jit_code = examples::dump(&processes, &[(10, 0x1000..0x1100), (60, 0x1080..0x1200)]);
-        let timeline = Timeline::new(&processes, &jit_code, |_| 0);
-        let found = timeline.resolve(image, address, Moment::end_of(Time(time)));
+        let resolver = Resolver::new(&processes, &jit_code, |_| 0);
+        let found = resolver.resolve(image, address, Moment::end_of(Time(time)));
         found.attribution.function().map(|id| (id.index(), found.needs_patch))
     }
 

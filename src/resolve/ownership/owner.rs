@@ -2,10 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::find::{name_of, number_in_name};
-use super::matcher::{FIRST_HOST_PID, Match};
 use crate::model::{DumpTime, ImageId, Pid};
 use crate::os;
+use crate::read::discovery::{FIRST_HOST_PID, Match, name_of, number_in_name};
 use crate::read::recording::Processes;
 
 pub struct Founding {

@@ -6,9 +6,9 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::founder::{Founding, LatestPids};
-use super::matcher::Match;
+use super::owner::{Founding, LatestPids};
 use crate::model::{DumpTime, Function, ImageId, Pid};
+use crate::read::discovery::Match;
 use crate::read::recording::Processes;
 use crate::util::limits;
 

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::placements::{Content, Placement, Placements};
+use super::loads::{Content, Load, Loads};
 use super::{Layer, Untimed};
 use crate::model::{FunctionId, ImageId, Moment, SharedId, Time};
-use crate::read::discovery::JitCode;
 use crate::read::recording::{Mapping, Processes};
+use crate::resolve::ownership::JitCode;
 use crate::util::{EVERYWHERE, Layers, RangeIndex, Top};
 
 /// Something that was put into shared memory.
@@ -51,7 +51,7 @@ impl<'run> SharedCode<'run> {
     pub fn new(
         processes: &'run Processes,
         jit_code: &JitCode,
-        placements: &Placements,
+        loads: &Loads,
         untimed: &[Untimed],
         appearance: impl Fn(FunctionId) -> u64,
     ) -> Self {
@@ -73,13 +73,11 @@ impl<'run> SharedCode<'run> {
             let offsets = offset..offset.checked_add(range.end - range.start)?;
             Some((memory, (Entry { shift: range.start.wrapping_sub(offset), ..entry }, offsets)))
         };
-        let own = placements.own.iter().map(|placement| (placement, Some(placement.image)));
-        for (placement, writer) in
-            own.chain(placements.foreign.iter().map(|placement| (placement, None)))
-        {
-            let Placement { time, content, image, .. } = *placement;
+        let own = loads.own.iter().map(|load| (load, Some(load.image)));
+        for (load, writer) in own.chain(loads.foreign.iter().map(|load| (load, None))) {
+            let Load { time, content, image, .. } = *load;
             if let Some((memory, entry)) =
-                locate(image, placement.range(), Entry { time, content, writer, shift: 0 })
+                locate(image, load.range(), Entry { time, content, writer, shift: 0 })
             {
                 all.entry(memory).or_default().0.0.push(entry);
             }
