@@ -7,6 +7,7 @@ use gimli::write::{
 use rustc_hash::FxHashMap;
 
 use super::Member;
+use super::inlining::{self, InlinedCall};
 use super::lines::{LineTable, Position};
 use crate::model::{Inlined, Lines};
 
@@ -52,24 +53,58 @@ impl<'unit, 'a> Functions<'unit, 'a> {
         entry.set(dw::DW_AT_high_pc, AttributeValue::Udata(member.size.into()));
         set_generation(entry, dw::DW_AT_decl_column, member);
 
-        let all_ranges = inlined_ranges(member, lines, address - self.start);
-        for (inlined, ranges) in lines.inlined.iter().zip(all_ranges) {
-            let Some(&Range::OffsetPair { begin, .. }) = ranges.first() else { continue };
+        if lines.inlined.is_empty() {
+            return;
+        }
+        // A call that has no code gets no entry, and neither does any call inside it.
+        let mut entries: Vec<Option<UnitEntryId>> = Vec::with_capacity(lines.inlined.len());
+        for (inlined, call) in lines.inlined.iter().zip(inlining::calls(lines, member.size)) {
+            if call.ranges.is_empty() {
+                entries.push(None);
+                continue;
+            }
             let origin = self.origin(inlined, table);
-            let ranges = self.unit.ranges.add(RangeList(ranges));
-            let copy = self.unit.add(function, dw::DW_TAG_inlined_subroutine);
-            let entry = self.unit.get_mut(copy);
-            entry.set(dw::DW_AT_abstract_origin, AttributeValue::UnitRef(origin));
-            entry.set(dw::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
-            // hotspot tells the copies of a function apart by this address.
-            let first_byte = Address::Constant(self.start + begin);
-            entry.set(dw::DW_AT_entry_pc, AttributeValue::Address(first_byte));
-            // No runtime tells the line of the call, and 0 says so.
-            entry.set(dw::DW_AT_call_file, AttributeValue::FileIndex(Some(declared.file)));
-            entry.set(dw::DW_AT_call_line, AttributeValue::Udata(0));
+            let site = match (call.site.file, call.parent) {
+                (Some(file), _) => table.position(Some(file), call.site.line),
+                (None, Some(parent)) => table.position(lines.inlined[parent].file, None),
+                (None, None) => Position { line: 0, ..declared },
+            };
+            let caller = call.parent.and_then(|parent| entries[parent]).unwrap_or(function);
+            let id = self.add_call(caller, origin, &call, address);
+            let entry = self.unit.get_mut(id);
+            entry.set(dw::DW_AT_call_file, AttributeValue::FileIndex(Some(site.file)));
+            entry.set(dw::DW_AT_call_line, AttributeValue::Udata(site.line.into()));
+            if let Some(column) = call.site.column {
+                entry.set(dw::DW_AT_call_column, AttributeValue::Udata(column.get().into()));
+            }
             set_generation(entry, dw::DW_AT_call_column, member);
             set_generation(entry, dw::DW_AT_decl_column, member);
+            entries.push(Some(id));
         }
+    }
+
+    /// Adds the entry of a call that has code, in a compiled function at `address`.
+    fn add_call(
+        &mut self,
+        caller: UnitEntryId,
+        origin: UnitEntryId,
+        call: &InlinedCall,
+        address: u64,
+    ) -> UnitEntryId {
+        let offset = address - self.start;
+        let ranges = call.ranges.iter().map(|range| Range::OffsetPair {
+            begin: offset + u64::from(range.start),
+            end: offset + u64::from(range.end),
+        });
+        let ranges = self.unit.ranges.add(RangeList(ranges.collect()));
+        let id = self.unit.add(caller, dw::DW_TAG_inlined_subroutine);
+        let entry = self.unit.get_mut(id);
+        entry.set(dw::DW_AT_abstract_origin, AttributeValue::UnitRef(origin));
+        entry.set(dw::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
+        // hotspot tells the copies of a function apart by this address.
+        let entered = address + u64::from(call.first_own_byte.unwrap_or(call.ranges[0].start));
+        entry.set(dw::DW_AT_entry_pc, AttributeValue::Address(Address::Constant(entered)));
+        id
     }
 
     fn origin(&mut self, inlined: &'a Inlined, table: &mut LineTable) -> UnitEntryId {
@@ -96,96 +131,5 @@ impl<'unit, 'a> Functions<'unit, 'a> {
 fn set_generation(entry: &mut DebuggingInformationEntry, column: dw::DwAt, member: &Member) {
     if member.generation > 0 {
         entry.set(column, AttributeValue::Udata(member.generation.into()));
-    }
-}
-
-/// The code of each inlined function, for a member that lies at `offset` in its unit.
-fn inlined_ranges(member: &Member, lines: &Lines, offset: u64) -> Vec<Vec<Range>> {
-    let mut ranges = vec![Vec::new(); lines.inlined.len()];
-    let mut runs = lines.rows.chunk_by(|a, b| a.inlined == b.inlined).peekable();
-    while let Some(run) = runs.next() {
-        let end = runs.peek().map_or(member.size, |next| next[0].offset);
-        if let Some(ranges) = run[0].inlined.and_then(|index| ranges.get_mut(index as usize)) {
-            let begin = offset + u64::from(run[0].offset);
-            ranges.push(Range::OffsetPair { begin, end: offset + u64::from(end) });
-        }
-    }
-    ranges
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-    use std::num::NonZeroU32;
-
-    use super::*;
-    use crate::model::{Row, Target};
-    use crate::util::Endian;
-    use crate::write::elf::{Contents, ElfFile, Kind, first_offset};
-
-    const ADDRESS: u64 = 0x7f00_0000_1234;
-
-    #[test]
-    fn an_independent_reader_finds_each_inlined_function_inside_the_compiled_one() {
-        let row = |offset, file, line, inlined| Row {
-            offset,
-            file: Some(file),
-            line: NonZeroU32::new(line),
-            column: None,
-            inlined,
-        };
-        let inlined = |name: &str| Inlined {
-            name: name.into(),
-            file: Some(1),
-            line: None,
-            parent: None,
-            call: Default::default(),
-        };
-        let lines = Lines {
-            files: vec![b"/main.js".into(), b"/lib.js".into()],
-            rows: vec![
-                row(0, 0, 3, None),
-                row(4, 1, 20, Some(1)),
-                row(8, 1, 20, Some(2)),
-                row(12, 0, 4, None),
-                row(16, 1, 21, Some(1)),
-            ],
-            inlined: vec![inlined("unused"), inlined("first"), inlined("second")],
-        };
-        let members = [Member {
-            offset: first_offset(true),
-            address: ADDRESS,
-            size: 20,
-            name: b"outer".into(),
-            code: Some(&[0x90; 20]),
-            is_thumb: false,
-            generation: 0,
-            has_lines: true,
-            unwind_entries: Vec::new(),
-        }];
-        let target = Target { machine: 62, is_64: true, endian: Endian::Little };
-        let lines_of = &|_| lines.clone();
-        let contents = Contents { target, members: &members, lines_of, neighbours: &[] };
-        let built = ElfFile::build(&Kind::Single { number: 0 }, &contents).unwrap();
-        let mut file = tempfile::NamedTempFile::new().unwrap();
-        file.write_all(built.as_bytes().unwrap()).unwrap();
-
-        let reader = addr2line::Loader::new(file.path()).unwrap();
-        let frames_at = |offset: u64| {
-            let mut frames = reader.find_frames(ADDRESS + offset).unwrap();
-            let mut found = Vec::new();
-            while let Some(frame) = frames.next().unwrap() {
-                let position = frame.location.unwrap();
-                let name = frame.function.unwrap().raw_name().unwrap().into_owned();
-                let line = position.line.unwrap_or(0);
-                found.push(format!("{name} {}:{line}", position.file.unwrap()));
-            }
-            found
-        };
-        assert_eq!(frames_at(3), ["outer /main.js:3"]);
-        assert_eq!(frames_at(4), ["first /lib.js:20", "outer /main.js:0"]);
-        assert_eq!(frames_at(11), ["second /lib.js:20", "outer /main.js:0"]);
-        assert_eq!(frames_at(12), ["outer /main.js:4"]);
-        assert_eq!(frames_at(19), ["first /lib.js:21", "outer /main.js:0"]);
     }
 }

@@ -7,6 +7,7 @@ mod builder;
 mod file;
 mod fragment;
 mod functions;
+mod inlining;
 mod kind;
 mod lines;
 mod machine;
