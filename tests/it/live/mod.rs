@@ -34,7 +34,7 @@ fn assert_profile_shows_workload(scratch: &Scratch, file: &str, source: &str) {
     let hot_line = source.lines().position(|line| line.contains(HOT_MARK)).unwrap() + 1;
     for mode in MODES {
         let injected = scratch.inject(mode);
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             println!("{mode:?} {perf:?}");
             let mut stacks = perf.stacks(&injected.output);
             stacks.retain(|stack| stack.frames.first().is_some_and(|name| name.contains("churn")));

@@ -29,7 +29,7 @@ fn testdata_shows_its_workload() {
     for mode in MODES {
         let scratch = Scratch::new();
         let injected = inject_testdata(&scratch, mode);
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             let stacks = perf.stacks(&injected.output);
             let lines = jit_lines(&scratch, perf, &injected);
             for (name, percent, formula) in loops {
