@@ -1,6 +1,8 @@
 //! Bytes to records and back. Nothing here decides what a record means for a profile.
 
 pub mod eh_frame;
+#[allow(dead_code)]
+pub mod javascript;
 pub mod jitdump;
 pub mod oprofile;
 pub mod perf_data;

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod access;
+mod confined;
 mod copy;
 mod folder;
 #[cfg(feature = "cli")]
@@ -28,6 +29,7 @@ mod system;
 mod system;
 
 pub use access::{Access, untrusted_owner};
+pub use confined::{Budget, Confined, Job};
 pub use copy::put_copy;
 pub use folder::{Folder, folder_of};
 #[cfg(feature = "cli")]
