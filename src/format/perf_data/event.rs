@@ -48,7 +48,8 @@ pub(super) struct Layout {
     pub fields: u64,
     pub read_format: u64,
     pub branch_type: u64,
-    pub user_registers: u32,
+    /// A bit for each register that a sample holds, by perf's number for it.
+    pub user_registers: u64,
     pub interrupt_registers: u32,
     pub has_trailer: bool,
     /// Whether the raw field holds the real process and call chain.
@@ -96,9 +97,15 @@ impl Layout {
 
 impl Event<'_> {
     fn flag(&self, endian: Endian, bit: usize) -> bool {
+        let (at, mask) = Self::place_of_flag(endian, bit);
+        self.attr.get(at).is_some_and(|byte| byte & mask != 0)
+    }
+
+    /// The offset of a flag's byte in the attribute, and its mask there.
+    pub(super) fn place_of_flag(endian: Endian, bit: usize) -> (usize, u8) {
         // A C bit field fills each byte from the other end on a big-endian machine.
         let shift = if endian == Endian::Big { 7 - bit % 8 } else { bit % 8 };
-        self.attr.get(40 + bit / 8).is_some_and(|byte| byte >> shift & 1 == 1)
+        (40 + bit / 8, 1 << shift)
     }
 
     /// Decides as perf's `evsel__is_offcpu_event` does.
@@ -113,13 +120,12 @@ impl Event<'_> {
 
     fn layout(&self, endian: Endian) -> Layout {
         let at = |offset| endian.u64(self.attr, offset).unwrap_or(0);
-        let user_registers = at(80).count_ones();
         let has_trailer = self.flag(endian, 18);
         Layout {
             fields: at(24),
             read_format: at(32),
             branch_type: at(72),
-            user_registers,
+            user_registers: at(80),
             interrupt_registers: at(96).count_ones(),
             has_trailer,
             is_off_cpu: self.is_off_cpu(endian),
@@ -160,6 +166,8 @@ pub struct Events {
     pub clock: Option<u32>,
     /// Whether every sample says when it was taken.
     pub have_times: bool,
+    /// The most frames that some event asks for in a call chain, or 0 if none says.
+    pub max_stack: u16,
 }
 
 impl Events {
@@ -188,6 +196,8 @@ impl Events {
                 .filter(|event| event.flag(endian, 25))
                 .and_then(|event| endian.u32(event.attr, 92)),
             have_times: layouts.iter().all(|layout| layout.fields & field::TIME != 0),
+            max_stack: (events.iter().filter_map(|event| endian.u16(event.attr, 108)).max())
+                .unwrap_or(0),
         }
     }
 
@@ -198,6 +208,10 @@ impl Events {
 
     pub fn have_call_chains(&self) -> bool {
         self.all_fields & field::CALLCHAIN != 0
+    }
+
+    pub fn have_branch_stacks(&self) -> bool {
+        self.all_fields & field::BRANCH_STACK != 0
     }
 
     pub fn have_aux_samples(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The few feature sections that we look into. All others are opaque.
 
-use super::{Header, record_at};
+use super::edit::{drop_stack_copies, place_in};
+use super::{Event, Header, record_at};
 use crate::util::{Cursor, Endian, until_nul};
 
 pub const TRACING_DATA: u64 = 1;
@@ -88,17 +89,31 @@ pub fn empty_text(endian: Endian) -> Vec<u8> {
 
 /// The first id and the name of each event that an EVENT_DESC section describes.
 pub(super) fn event_names(section: &[u8], endian: Endian) -> impl Iterator<Item = (u64, &[u8])> {
+    described_events(section, endian)
+        .filter_map(move |event| Some((endian.u64(event.ids, 0)?, event.name)))
+}
+
+/// Applies [`drop_stack_copies`] to each attribute in an EVENT_DESC section.
+pub fn drop_described_stack_copies(section: &mut [u8], endian: Endian) {
+    let events = described_events(section, endian);
+    let places: Vec<_> = events.map(|event| place_in(section, event.attr)).collect();
+    for place in places {
+        drop_stack_copies(&mut section[place], endian);
+    }
+}
+
+fn described_events(section: &[u8], endian: Endian) -> impl Iterator<Item = Event<'_>> {
     let attr_size = endian.u32(section, 4).unwrap_or(0);
     let mut at = Cursor::new(section.get(8..).unwrap_or_default(), endian);
     let next_event = move || {
-        at.take(attr_size as usize)?;
+        let attr = at.take(attr_size as usize)?;
         let id_count = at.u32()?;
         let name_size = at.u32()?;
         let name = until_nul(at.take(name_size as usize)?);
         let ids = at.items(id_count.into(), 8)?;
-        Some(endian.u64(ids, 0).map(|id| (id, name)))
+        Some(Event { attr, ids, name })
     };
-    std::iter::from_fn(next_event).flatten()
+    std::iter::from_fn(next_event)
 }
 
 /// The entries of a BUILD_ID section, each of which is framed as a record.

@@ -16,6 +16,7 @@ const OLDEST_ATTR_SIZE: usize = 64;
 /// The names of events, by id.
 type Names<'data> = FxHashMap<u64, &'data [u8]>;
 
+#[derive(Clone)]
 pub struct Header<'data> {
     pub endian: Endian,
     pub is_pipe: bool,

@@ -1,6 +1,8 @@
 //! perf.data in file and pipe form, and the record streams of the directory form.
+#![allow(dead_code, unused_imports)] // Until samples are rewritten.
 
 mod compression;
+mod edit;
 mod event;
 pub mod feature;
 mod header;
@@ -10,10 +12,11 @@ pub mod side_band;
 pub mod write;
 
 pub use compression::{Compressor, Decompressor};
+pub use edit::{SampleEdit, drop_stack_copies};
 pub use event::{Event, Events};
 pub use header::Header;
 pub use record::{Record, kind, record_at};
-pub use sample::{Evidence, Sample};
+pub use sample::{Evidence, Sample, UserStack, context};
 
 /// Something in a recording that cannot be read.
 #[derive(Clone, Debug)]

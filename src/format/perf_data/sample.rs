@@ -18,22 +18,53 @@ pub struct Sample<'data> {
     pub tid: Option<u32>,
     pub time: Option<u64>,
     pub ip: Option<u64>,
-    endian: Endian,
-    layout: &'data Layout,
+    pub(super) endian: Endian,
+    pub(super) layout: &'data Layout,
+    /// The layout of the record, if this is the off-CPU sample within its raw field.
+    pub(super) off_cpu_carrier: Option<&'data Layout>,
     /// The fields whose size varies.
     rest: &'data [u8],
 }
 
-#[derive(Default)]
-struct Addresses<'data> {
-    chain: &'data [u8],
-    raw: &'data [u8],
+/// The fields whose size varies, without their counts.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Parts<'data> {
+    pub chain: &'data [u8],
+    pub raw: &'data [u8],
     branches: &'data [u8],
     registers: Registers<'data>,
-    stack: &'data [u8],
+    /// The bytes of the copy that are in use.
+    pub stack: &'data [u8],
+    is_stack_full: bool,
+    /// The registers and the stack together, with their counts.
+    pub user_state: &'data [u8],
 }
 
-#[derive(Default)]
+/// What a sample holds of its thread's state in user space.
+pub struct UserStack<'data> {
+    /// The memory from the stack pointer up.
+    pub bytes: &'data [u8],
+    /// Whether the copy filled its room, so that the stack may go on beyond it.
+    pub is_full: bool,
+    pub is_32_bit: bool,
+    registers: &'data [u8],
+    saved: u64,
+    endian: Endian,
+}
+
+impl UserStack<'_> {
+    /// The value of the register that perf gives this number, if it was saved.
+    #[inline]
+    pub fn register(&self, number: u32) -> Option<u64> {
+        let bit = 1u64.checked_shl(number)?;
+        if self.saved & bit == 0 {
+            return None;
+        }
+        self.endian.u64(self.registers, 8 * (self.saved & (bit - 1)).count_ones() as usize)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
 struct Registers<'data> {
     /// The ordinary ones.
     values: &'data [u8],
@@ -57,7 +88,18 @@ impl<'data> Registers<'data> {
     }
 }
 
-const FIRST_CONTEXT_MARKER: u64 = -4095i64 as u64;
+/// The words of a call chain that say whose addresses follow.
+pub mod context {
+    pub const USER: u64 = -512i64 as u64;
+    /// The next word is no address, but the key of a chain that a later record brings.
+    pub const USER_DEFERRED: u64 = -640i64 as u64;
+
+    #[inline]
+    pub fn is_marker(word: u64) -> bool {
+        word >= -4095i64 as u64
+    }
+}
+
 const BRANCH_SIZE: usize = 24;
 
 impl<'data> Sample<'data> {
@@ -77,10 +119,21 @@ impl<'data> Sample<'data> {
                 ip: None,
                 endian,
                 layout: &Layout::CHAIN_ONLY,
+                off_cpu_carrier: None,
                 rest: body.get(8..)?,
             });
         }
         let layout = events.layout_of(record);
+        let sample = Self::parse_as(record, layout, endian)?;
+        if layout.is_off_cpu { sample.off_cpu() } else { Some(sample) }
+    }
+
+    #[inline]
+    pub(super) fn parse_as(
+        record: &Record<'data>,
+        layout: &'data Layout,
+        endian: Endian,
+    ) -> Option<Self> {
         let has = |field| layout.fields & field != 0;
         let mut at =
             Cursor::new(record.bytes.get(8 + layout.size_of(field::IDENTIFIER)..)?, endian);
@@ -92,8 +145,7 @@ impl<'data> Sample<'data> {
         at.take(
             layout.size_of(field::ADDR | field::ID | field::STREAM_ID | field::CPU | field::PERIOD),
         )?;
-        let sample = Self { pid, tid, time, ip, endian, layout, rest: at.rest() };
-        if layout.is_off_cpu { sample.off_cpu() } else { Some(sample) }
+        Some(Self { pid, tid, time, ip, endian, layout, off_cpu_carrier: None, rest: at.rest() })
     }
 
     /// The sample that an off-CPU sample's raw field holds. perf's `__set_offcpu_sample` puts it
@@ -101,7 +153,7 @@ impl<'data> Sample<'data> {
     #[cold]
     fn off_cpu(self) -> Option<Self> {
         const PERIOD_SIZE: usize = 8;
-        let mut found = Addresses::default();
+        let mut found = Parts::default();
         self.split(&mut found)?;
         let mut raw = Cursor::new(found.raw, self.endian);
         let pid = raw.u32()?;
@@ -109,18 +161,22 @@ impl<'data> Sample<'data> {
         raw.take(PERIOD_SIZE)?;
         // The chain's count and its context marker come first.
         let ip = self.endian.u64(raw.rest(), 16);
-        let layout = &Layout::CHAIN_ONLY;
-        Some(Self { pid: Some(pid), tid: Some(tid), ip, layout, rest: raw.rest(), ..self })
+        Some(Self {
+            pid: Some(pid),
+            tid: Some(tid),
+            ip,
+            layout: &Layout::CHAIN_ONLY,
+            off_cpu_carrier: Some(self.layout),
+            rest: raw.rest(),
+            ..self
+        })
     }
 
     /// Whether the fields fit in the record. One with a layout newer than we know is believed.
     #[inline]
     pub fn is_whole(&self) -> bool {
         !self.layout.is_known()
-            || self
-                .split(&mut Addresses::default())
-                .and_then(|at| self.skip_last_fields(at))
-                .is_some()
+            || self.split(&mut Parts::default()).and_then(|at| self.skip_last_fields(at)).is_some()
     }
 
     /// Goes through the fields that hold no address that perf would show.
@@ -141,7 +197,7 @@ impl<'data> Sample<'data> {
 
     /// Returns the fields that follow those with addresses.
     #[inline]
-    fn split(&self, found: &mut Addresses<'data>) -> Option<Cursor<'data>> {
+    fn split(&self, found: &mut Parts<'data>) -> Option<Cursor<'data>> {
         const READ_GROUP: u64 = 1 << 3;
         const BRANCH_CALL_STACK: u64 = 1 << 11;
         const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
@@ -176,16 +232,49 @@ impl<'data> Sample<'data> {
             found.branches = at.items(count, BRANCH_SIZE)?;
             at.items(if layout.branch_type & BRANCH_COUNTERS != 0 { count } else { 0 }, 8)?;
         }
+        let user_state = at.rest();
         if has(field::REGS_USER) {
-            found.registers = Registers::read(&mut at, layout.user_registers)?;
+            found.registers = Registers::read(&mut at, layout.user_registers.count_ones())?;
         }
         if has(field::STACK_USER) {
             let size = at.u64()?;
             let stack = at.items(size, 1)?;
             let used = if size == 0 { 0 } else { at.u64()? };
             found.stack = stack.get(..usize::try_from(used).ok()?)?;
+            found.is_stack_full = used == size;
         }
+        found.user_state = &user_state[..user_state.len() - at.rest().len()];
         Some(at)
+    }
+
+    #[inline]
+    pub(super) fn parts(&self) -> Option<Parts<'data>> {
+        let mut found = Parts::default();
+        self.split(&mut found)?;
+        Some(found)
+    }
+
+    /// `None` unless the sample has registers of user space and room for a copy of its stack.
+    #[inline]
+    pub fn user_stack(&self) -> Option<UserStack<'data>> {
+        if self.layout.fields & field::STACK_USER == 0 {
+            return None;
+        }
+        let Parts { registers, stack, is_stack_full, .. } = self.parts()?;
+        (!registers.values.is_empty()).then_some(UserStack {
+            bytes: stack,
+            is_full: is_stack_full,
+            is_32_bit: registers.is_32_bit,
+            registers: registers.values,
+            saved: self.layout.user_registers,
+            endian: self.endian,
+        })
+    }
+
+    /// The words of the recorded call chain: its addresses and context markers.
+    #[inline]
+    pub fn chain_words(&self) -> impl Iterator<Item = u64> {
+        self.raw_chain().iter().filter_map(|word| self.endian.u64(word, 0))
     }
 
     /// The recorded call chain, which starts with `ip`.
@@ -204,7 +293,7 @@ impl<'data> Sample<'data> {
     /// The call chain as it was recorded, with its context markers.
     #[inline]
     pub fn raw_chain(&self) -> &'data [[u8; 8]] {
-        let mut found = Addresses::default();
+        let mut found = Parts::default();
         let _ = self.split(&mut found);
         found.chain.as_chunks().0
     }
@@ -213,7 +302,7 @@ impl<'data> Sample<'data> {
     #[inline]
     pub fn addresses_in(&self, chain: &[[u8; 8]]) -> impl Iterator<Item = u64> {
         let words = chain.iter().filter_map(|word| self.endian.u64(word, 0));
-        words.filter(|&address| address < FIRST_CONTEXT_MARKER)
+        words.filter(|&address| !context::is_marker(address))
     }
 
     /// Visits the addresses in its branch stack, registers and copy of the stack.
@@ -222,7 +311,7 @@ impl<'data> Sample<'data> {
         if self.layout.fields & (field::BRANCH_STACK | field::REGS_USER | field::STACK_USER) == 0 {
             return;
         }
-        let mut found = Addresses::default();
+        let mut found = Parts::default();
         let _ = self.split(&mut found);
         let endian = self.endian;
         let words =

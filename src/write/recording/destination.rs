@@ -8,6 +8,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::merge::Merge;
+use super::rewrite::{Rewriter, Rewriting};
 use super::sink::Sink;
 use super::{folder, forms};
 use crate::api::setting::OUTPUT;
@@ -71,9 +72,11 @@ impl Destination {
         &mut self,
         recording: &Recording,
         mappings: &mut Mappings,
+        rewriter: Option<&mut dyn Rewriter>,
         progress: &Progress,
     ) -> Result<Vec<Warning>> {
-        self.write_merged(&mut Merge::new(recording, mappings, progress))
+        let rewriting = rewriter.map(|rewriter| Rewriting::new(recording, rewriter));
+        self.write_merged(&mut Merge::new(recording, mappings, rewriting, progress))
     }
 
     fn write_merged(&self, merge: &mut Merge) -> Result<Vec<Warning>> {

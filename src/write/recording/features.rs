@@ -2,16 +2,17 @@
 
 use std::borrow::Cow;
 
+use super::merge::Merge;
 use crate::format::perf_data::feature;
 use crate::format::perf_data::write::Features;
-use crate::read::recording::Recording;
 
 /// The input's sections, and stand-ins for lost ones that perf cannot do without.
 /// `moved` gives the output offset of an aux trace record.
 pub fn of_output<'data>(
-    recording: &Recording<'data>,
+    merge: &Merge<'_, 'data, '_>,
     moved: impl Fn(u64) -> u64,
 ) -> Features<'data> {
+    let recording = merge.recording;
     let header = &recording.header;
     let endian = recording.header.endian;
     let mut features: Features = (header.features.iter())
@@ -20,6 +21,11 @@ pub fn of_output<'data>(
             _ => (id, Cow::Borrowed(section)),
         })
         .collect();
+    if merge.drops_stack_copies()
+        && let Some((_, section)) = features.iter_mut().find(|(id, _)| *id == feature::EVENT_DESC)
+    {
+        feature::drop_described_stack_copies(section.to_mut(), endian);
+    }
     if recording.compression.is_some() {
         supply(&mut features, feature::COMPRESSED, feature::default_compression(endian));
     }

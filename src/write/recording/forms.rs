@@ -5,11 +5,29 @@ use super::merge::Merge;
 use super::sink::Sink;
 use crate::api::setting::OUTPUT;
 use crate::api::{Code, Error, ErrorKind, Result, Warning};
-use crate::format::perf_data::{kind, write};
+use crate::format::perf_data::{Header, drop_stack_copies, kind, write};
 
 /// Whether [`write_like_input`] will go back to the start of the main file.
 pub fn needs_seeking(merge: &Merge) -> bool {
     !merge.recording.header.is_pipe && !merge.changes_nothing()
+}
+
+/// The attribute of each event, as it describes the samples of the output.
+fn attributes(merge: &Merge) -> Vec<Vec<u8>> {
+    let header = &merge.recording.header;
+    let mut attrs: Vec<Vec<u8>> = header.events.iter().map(|event| event.attr.to_vec()).collect();
+    if merge.drops_stack_copies() {
+        attrs.iter_mut().for_each(|attr| drop_stack_copies(attr, header.endian));
+    }
+    attrs
+}
+
+fn with_attributes<'a>(header: &Header<'a>, attrs: &'a [Vec<u8>]) -> Header<'a> {
+    let mut header = header.clone();
+    for (event, attr) in header.events.iter_mut().zip(attrs) {
+        event.attr = attr;
+    }
+    header
 }
 
 /// Writes the counterpart of one input file. `part` is 0 for the main one.
@@ -19,7 +37,8 @@ pub fn write_like_input(
     file: &[u8],
     sink: &mut Sink,
 ) -> Result<()> {
-    let header = &merge.recording.header;
+    let attrs = attributes(merge);
+    let header = &with_attributes(&merge.recording.header, &attrs);
     if merge.changes_nothing() {
         merge.copy(file, sink)?;
     } else if part > 0 {
@@ -36,7 +55,7 @@ pub fn write_like_input(
             sink.put(&write::record(kind::FINISHED_ROUND, &[], header.endian).unwrap_or_default())?;
         }
         let end = sink.offset();
-        let features = features::of_output(merge.recording, |offset| merge.moved(offset));
+        let features = features::of_output(merge, |offset| merge.moved(offset));
         sink.attempt(|sink| write::file_tail(sink, end, &features, header.endian))?;
         return sink.finish_with_head(&write::file_head(header, end - start, &features));
     }
@@ -46,7 +65,8 @@ pub fn write_like_input(
 /// Writes the whole recording in pipe form, and says what that form has no room for.
 pub fn write_pipe(merge: &mut Merge, sink: &mut Sink) -> Result<Vec<Warning>> {
     let recording = merge.recording;
-    let header = &recording.header;
+    let attrs = attributes(merge);
+    let header = &with_attributes(&recording.header, &attrs);
     let input = recording.input;
     let mut left_out: Vec<String> =
         input.kcore_dir.iter().map(|_| "kcore_dir".to_owned()).collect();
@@ -56,7 +76,7 @@ pub fn write_pipe(merge: &mut Merge, sink: &mut Sink) -> Result<Vec<Warning>> {
         let mut head = write::pipe_magic(header.endian);
         if !header.is_pipe {
             let records =
-                write::header_records(header, &features::of_output(recording, |offset| offset));
+                write::header_records(header, &features::of_output(merge, |offset| offset));
             let (records, too_long) = records.ok_or_else(|| {
                 let cause =
                     "has more ids for one event, or more tracing data, than pipe form can hold";

@@ -1,5 +1,6 @@
 //! Merges the new mappings into the stream of input records.
 
+use super::rewrite::Rewriting;
 use super::sink::Sink;
 use super::stream::Stream;
 use crate::api::Result;
@@ -16,6 +17,7 @@ const COPY_STEP: usize = 16 << 20;
 pub struct Merge<'a, 'data, 'new> {
     pub recording: &'a Recording<'data>,
     mappings: &'a mut Mappings<'new>,
+    rewriting: Option<Rewriting<'a>>,
     progress: &'a Progress,
     done: u64,
     total: u64,
@@ -27,15 +29,20 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
     pub fn new(
         recording: &'a Recording<'data>,
         mappings: &'a mut Mappings<'new>,
+        rewriting: Option<Rewriting<'a>>,
         progress: &'a Progress,
     ) -> Self {
         let total = recording.input.size();
-        Self { recording, mappings, progress, done: 0, total, offset_pairs: Vec::new() }
+        Self { recording, mappings, rewriting, progress, done: 0, total, offset_pairs: Vec::new() }
     }
 
     /// Whether the input is sound and gains nothing, so that a plain copy of it is the output.
     pub fn changes_nothing(&self) -> bool {
-        self.mappings.is_empty() && self.is_intact()
+        self.mappings.is_empty() && self.rewriting.is_none() && self.is_intact()
+    }
+
+    pub fn drops_stack_copies(&self) -> bool {
+        self.rewriting.as_ref().is_some_and(Rewriting::drops_stack_copies)
     }
 
     fn is_intact(&self) -> bool {
@@ -76,6 +83,7 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
                 self.is_intact() && spans.iter().filter(|span| span.is_compressed).count() == 1;
             for span in spans {
                 if !is_joined
+                    && self.rewriting.is_none()
                     && (may_copy_zstd || !span.is_compressed)
                     && !self.has_mappings_for(span)
                 {
@@ -138,7 +146,10 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
                 stream.put_mapping(&new, is_compressed)
             })?;
         }
-        stream.put(record.bytes, is_compressed)
+        match &mut self.rewriting {
+            Some(rewriting) => stream.put(rewriting.apply(record, moment), is_compressed),
+            None => stream.put(record.bytes, is_compressed),
+        }
     }
 }
 

@@ -1,13 +1,16 @@
-//! Writes the output recording: every input record as it was, with the new mappings between them.
+//! Writes the output recording: the input's records, with the new mappings between them. Samples
+//! stay as they were, unless a [`Rewriter`] changes them.
 
 mod destination;
 mod features;
 mod folder;
 mod forms;
 mod merge;
-
+mod rewrite;
 mod sink;
 mod stream;
 
 pub use destination::{Destination, write_small_file};
 pub use folder::copy_kernel_files;
+#[allow(unused_imports)]
+pub use rewrite::Rewriter;
