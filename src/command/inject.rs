@@ -56,7 +56,7 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         progress.end_phase("write ELFs");
         let written = stored.and_then(|stored| {
             let mut mappings = Mappings::new(resolver, usage, plan, &stored);
-            let mut warnings = destination.write(recording, &mut mappings, progress)?;
+            let mut warnings = destination.write(recording, &mut mappings, None, progress)?;
             warnings.extend(stored.replaced.warning());
             Ok(warnings)
         });

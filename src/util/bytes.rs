@@ -7,7 +7,7 @@ pub enum Endian {
 }
 
 macro_rules! integer_access {
-    ($type:ident, $put:ident) => {
+    ($type:ident, $put:ident, $set:ident) => {
         impl Endian {
             #[inline]
             pub fn $type(self, bytes: &[u8], at: usize) -> Option<$type> {
@@ -25,6 +25,17 @@ macro_rules! integer_access {
                     Self::Big => value.to_be_bytes(),
                 });
             }
+
+            /// Overwrites the integer at `at`, if `bytes` has room for one there.
+            #[inline]
+            pub fn $set(self, bytes: &mut [u8], at: usize, value: $type) {
+                if let Some(old) = bytes.get_mut(at..).and_then(<[u8]>::first_chunk_mut) {
+                    *old = match self {
+                        Self::Little => value.to_le_bytes(),
+                        Self::Big => value.to_be_bytes(),
+                    };
+                }
+            }
         }
 
         impl Cursor<'_> {
@@ -36,9 +47,9 @@ macro_rules! integer_access {
     };
 }
 
-integer_access!(u16, put_u16);
-integer_access!(u32, put_u32);
-integer_access!(u64, put_u64);
+integer_access!(u16, put_u16, set_u16);
+integer_access!(u32, put_u32, set_u32);
+integer_access!(u64, put_u64, set_u64);
 
 impl Endian {
     pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };

@@ -88,14 +88,10 @@ impl<'input> Recording<'input> {
             while let Some(span) = self.spans.get(taken.fetch_add(1, Relaxed)) {
                 let state = state.get_or_insert_with(&new);
                 self.walker(span).run(|walk::Step { record, moment, sample, .. }| {
-                    if let Some(sample) = sample.filter(|_| !record.is_guest())
-                        && let Some(image) =
-                            sample.pid.and_then(|pid| self.processes.image_at(Pid(pid), moment))
+                    if let Some(sample) = sample
+                        && let Some(context) = self.context_of(&record, &sample, moment)
                     {
-                        let is_user_sample = record.kind == kind::SAMPLE && record.is_user();
-                        let tid = sample.tid.map_or(self.processes.images[image].pid, Pid);
-                        let user_ip = sample.ip.filter(|_| is_user_sample);
-                        visit(state, &sample, SampleContext { image, tid, moment, user_ip });
+                        visit(state, &sample, context);
                     }
                     Ok(())
                 })?;
@@ -106,6 +102,24 @@ impl<'input> Recording<'input> {
         let workers = rayon::current_num_threads().min(MOST_WORKERS).min(self.spans.len());
         let states = (0..workers).into_par_iter().with_max_len(1).map(fold);
         states.filter_map(Result::transpose).collect()
+    }
+
+    /// `None` for the sample of a guest, or of a process that is not known.
+    #[inline]
+    pub fn context_of(
+        &self,
+        record: &Record,
+        sample: &Sample,
+        moment: Moment,
+    ) -> Option<SampleContext> {
+        if record.is_guest() {
+            return None;
+        }
+        let image = self.processes.image_at(Pid(sample.pid?), moment)?;
+        let tid = sample.tid.map_or(self.processes.images[image].pid, Pid);
+        let is_user_sample = record.kind == kind::SAMPLE && record.is_user();
+        let user_ip = if is_user_sample { sample.ip } else { None };
+        Some(SampleContext { image, tid, moment, user_ip })
     }
 
     /// The files that some sample can show. With aux trace, that is every executable one.
