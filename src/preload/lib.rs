@@ -1,16 +1,19 @@
 //! The library that runs inside the profiled programs. `build.rs` compiles it, the binary embeds
 //! it, and `record` preloads it into every process of the command. It is also the JVM's agent.
 //!
+//! It is compiled twice, as `preload` and as `agent`. A preloaded `Agent_OnLoad` would take the calls
+//! that other JVM agents make to their own.
+//!
 //! It runs in other people's processes, so it must not panic, block, print or break a fork.
 //!
 //! It does without `std`, which would load the system's `libgcc_s` ahead of a program's own. It is
 //! linked with no libc either, and takes its C functions from the one that the process has. So it
-//! may call only those that are in both musl and the `libc.so.6` of glibc 2.17.
+//! may call only those that are in both musl and glibc 2.17's `libc.so.6` or `libdl.so.2`.
 
 #![cfg(target_os = "linux")]
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(test, allow(dead_code))]
-#![allow(unsafe_code)]
+#![allow(unsafe_code, unexpected_cfgs)]
 #![deny(clippy::undocumented_unsafe_blocks)]
 #![cfg_attr(
     not(test),

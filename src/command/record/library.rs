@@ -1,5 +1,5 @@
-//! The library of `src/preload`, which the binary carries.
+//! The library of `src/preload`, which the binary carries. It is empty on hosts without perf.
 
-/// A shared object for this machine, and the JVM's agent too. It is empty on hosts without perf.
+/// The form that is the JVM's agent.
 #[allow(dead_code)]
-pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libjitinject.so"));
+pub const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libagent.so"));
