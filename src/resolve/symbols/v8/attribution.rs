@@ -55,7 +55,6 @@ pub fn attribute(
     }
     table.nominate(catalogue, own, table_at);
     table.choose();
-    table.drop_needless();
     let ambiguous = table.ambiguous();
 
     let is_chosen = |entry: &&Entry| {
@@ -217,18 +216,6 @@ impl Table {
                 }
             } else if score > 0 {
                 queue.push((score, number));
-            }
-        }
-    }
-
-    /// Later choices can account for the rows of an earlier one.
-    fn drop_needless(&mut self) {
-        for number in 0..self.candidates.len() {
-            if self.candidates[number].is_chosen && self.score(&self.candidates[number]) <= 0.0 {
-                self.candidates[number].is_chosen = false;
-                for &row in &self.candidates[number].rows {
-                    self.rows[row].explanations -= 1;
-                }
             }
         }
     }
