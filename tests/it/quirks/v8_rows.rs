@@ -22,11 +22,10 @@ const HASH: Source = Source {
     file: "/srv/application/library/hash.js",
     positions: &[(40, 14), (41, 3), (41, 17), (42, 10)],
 };
-/// Shares line 4, column 9 with `MAIN`.
 const CLAMP: Source = Source {
     name: "",
     file: "/srv/application/clamp.js",
-    positions: &[(2, 20), (3, 5), (4, 9), (4, 21)],
+    positions: &[(2, 20), (3, 5), (4, 10), (4, 21)],
 };
 const HELPER: Source =
     Source { name: "helper", file: MAIN.file, positions: &[(10, 16), (11, 3), (11, 12)] };
@@ -219,6 +218,16 @@ fn a_row_that_two_functions_explain_equally_is_given_to_neither() {
     assert_eq!(seen.lines, places(&[(MAIN, 1), (MAIN, 0), (MAIN, 0), (MAIN, 4)]));
     assert_eq!(seen.inlined, [""; 4]);
     assert_eq!(counts(&seen), [2, 2]);
+}
+
+#[test]
+fn so_is_a_position_that_a_function_shares_with_one_that_it_inlines() {
+    let sharing = Source { positions: &[(2, 20), (3, 5), (4, 9), (4, 21)], ..CLAMP };
+    let mut program = Program::with_baseline(&[MAIN, sharing]);
+    let steps = [(MAIN, 1), (sharing, 1), (sharing, 2), (sharing, 3)];
+    let offsets = program.optimised("*", &steps, Files::Outer);
+    let expected = [(MAIN, 1), (sharing, 1), (MAIN, 0), (sharing, 3)];
+    assert_eq!(program.seen(&offsets).lines, places(&expected));
 }
 
 #[test]

@@ -12,7 +12,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::catalogue::{Catalogue, RowPosition};
 use super::index::{Entry, JsFunctionId};
-use super::neighbours;
 
 /// How much likelier a row is to be from a function that has its position than from an unknown one.
 #[derive(Clone, Copy)]
@@ -56,22 +55,12 @@ pub fn attribute(
     table.nominate(catalogue, own, table_at);
     table.choose();
     let ambiguous = table.ambiguous();
-
-    let is_chosen = |entry: &&Entry| {
-        entry.function == own || table.candidate(entry).is_some_and(|it| it.is_chosen)
-    };
-    let mut chosen = Vec::new();
-    let mut ranges = Vec::with_capacity(table.rows.len());
-    for row in &table.rows {
-        let start = chosen.len();
-        chosen.extend(table.entries[row.entries.clone()].iter().filter(is_chosen));
-        ranges.push(start..chosen.len());
+    let mut owners = Vec::with_capacity(row_positions.len());
+    for (run, &row) in row_positions.chunk_by(PartialEq::eq).zip(&table.steps) {
+        let owner = table.only_owner(row, own).filter(|owner| !ambiguous.contains(owner));
+        owners.extend(std::iter::repeat_n(owner, run.len()));
     }
-    let steps: Vec<_> = table.steps.iter().map(|&row| &chosen[ranges[row].clone()]).collect();
-    let owners = neighbours::choose(&steps);
-    let runs = row_positions.chunk_by(PartialEq::eq).zip(owners);
-    let certain = |owner: Option<JsFunctionId>| owner.filter(|owner| !ambiguous.contains(owner));
-    runs.flat_map(|(run, owner)| std::iter::repeat_n(certain(owner), run.len())).collect()
+    owners
 }
 
 /// Whether any row is not at one of the positions of `own`.
@@ -143,8 +132,18 @@ impl Table {
         Self { evidence, rows, entries, steps, candidates: Vec::new(), candidate_of }
     }
 
-    fn candidate(&self, entry: &Entry) -> Option<&Candidate> {
-        Some(&self.candidates[*self.candidate_of.get(&entry.function)?])
+    fn is_chosen(&self, function: JsFunctionId) -> bool {
+        self.candidate_of.get(&function).is_some_and(|&number| self.candidates[number].is_chosen)
+    }
+
+    /// The one function that has the position of `row`, among `own` and those that were chosen.
+    fn only_owner(&self, row: usize, own: JsFunctionId) -> Option<JsFunctionId> {
+        let all = self.entries[self.rows[row].entries.clone()].iter().map(|entry| entry.function);
+        let mut owners = all.filter(|&function| function == own || self.is_chosen(function));
+        match (owners.next(), owners.next()) {
+            (only, None) => only,
+            _ => None,
+        }
     }
 
     /// Every function that has a position which the table's own function lacks is a candidate.

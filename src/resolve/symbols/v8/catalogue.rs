@@ -105,11 +105,7 @@ impl<'run> Catalogue<'run> {
             for &&Compilation { code: Code { function, .. }, table, .. } in chunk {
                 let rows = file.jitdump_rows(table).filter_map(|row| super::position_of(&row));
                 let positions = [self.functions[function].start].into_iter().chain(rows);
-                entries.extend(positions.zip(0..).map(|(position, rank)| Entry {
-                    position,
-                    function,
-                    rank,
-                }));
+                entries.extend(positions.map(|position| Entry { position, function }));
             }
             entries
         };

@@ -20,8 +20,6 @@ pub struct Position {
 pub struct Entry {
     pub position: Position,
     pub function: JsFunctionId,
-    /// How many of the function's positions come before this one in its bytecode.
-    pub rank: u32,
 }
 
 /// A position that more functions have than this tells nothing, and would only cost time.
@@ -111,7 +109,7 @@ mod tests {
     use super::*;
 
     fn entry(function: usize, line: u32) -> Entry {
-        Entry { position: Position { line, column: 3 }, function: function.into(), rank: 0 }
+        Entry { position: Position { line, column: 3 }, function: function.into() }
     }
 
     fn functions_at(index: &PositionIndex, line: u32, own: usize) -> Vec<usize> {

@@ -7,7 +7,6 @@ mod attribution;
 mod catalogue;
 mod dialect;
 mod index;
-mod neighbours;
 mod rows;
 mod unlisted;
 
@@ -242,8 +241,13 @@ impl Decoder for JavaScript<'_> {
 
     /// Those that baseline tables have.
     fn known_positions(&self) -> Vec<(&[u8], u32, u32)> {
-        let in_body = self.catalogue.listed.entries().iter().filter(|entry| entry.rank > 0);
-        let with_script = in_body.map(|&Entry { function, position, .. }| {
+        let in_body = self
+            .catalogue
+            .listed
+            .entries()
+            .iter()
+            .filter(|entry| entry.position != self.catalogue.functions[entry.function].start);
+        let with_script = in_body.map(|&Entry { function, position }| {
             (self.catalogue.functions[function].label.script, position.line, position.column)
         });
         with_script.collect()

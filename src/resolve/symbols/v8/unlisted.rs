@@ -62,8 +62,8 @@ impl Unexplained {
             if catalogue.listed.is_empty() && sightings.keys().any(is_stray) {
                 body.retain(|at| sightings[at].in_own_script);
             }
-            let positions = [start].into_iter().chain(body).zip(0..);
-            entries.extend(positions.map(|(position, rank)| Entry { position, function, rank }));
+            let positions = [start].into_iter().chain(body);
+            entries.extend(positions.map(|position| Entry { position, function }));
         }
         entries
     }
