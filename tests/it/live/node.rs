@@ -130,6 +130,24 @@ fn so_it_has_under_the_newest_node() {
     assert_inlined_code_has_its_own_place(from_npm("node-newest", "node/bin/node"));
 }
 
+const RECURSIVE: &str = "\
+function fib(n) {
+  if (n < 2) return n;
+  return fib(n - 1) + fib(n - 2);
+}
+fib(36);
+";
+
+/// V8 optimises so small a program before it compiles any batch of baseline code.
+#[test]
+fn a_function_that_never_had_baseline_code_has_lines() {
+    let scratch = Scratch::new();
+    let script = scratch.write("fib.js", RECURSIVE).display().to_string();
+    record(&scratch, tool("node"), "fib.js");
+    let injected = scratch.inject(&["--only-sampled"]);
+    assert_share(&jit_lines(&scratch, perf(), &injected), &format!("{script}:3"), 25);
+}
+
 const MAIN_TS: &str = "\
 import { checksum } from './checksum';
 
