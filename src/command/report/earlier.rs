@@ -48,14 +48,7 @@ impl Outcome {
             lost.retain(|(id, _)| sampled.contains(&processes.files[*id].path));
         }
         self.report.samples.jit_named += counts.injected.values().sum::<u64>();
-        for (loss, fate, advice) in [
-            (Loss::Gone, "are gone", "inject the original recording again"),
-            (
-                Loss::Replaced,
-                "another run has replaced",
-                "inject the original recording again, with an --elf-dir of its own",
-            ),
-        ] {
+        for (loss, fate) in [(Loss::Gone, "are gone"), (Loss::Replaced, "have been replaced")] {
             let files = lost.iter().filter(|(_, its)| *its == loss).map(|(id, _)| *id);
             let Some(first) = files.clone().next() else { continue };
             let samples = files.clone().filter_map(|id| counts.injected.get(&id)).sum();
@@ -69,7 +62,7 @@ impl Outcome {
                 "{what} lie in files of an earlier injection that {fate}, such as {}",
                 shown(path_of(&processes.files[first].path))
             );
-            self.warn(Code::ELF_MISSING, &cause, advice);
+            self.warn(Code::ELF_MISSING, &cause, "inject the original recording again");
         }
         true
     }

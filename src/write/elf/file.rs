@@ -72,10 +72,17 @@ impl<'a> ElfFile<'a> {
     }
 
     /// Writes the file. A large one comes in many small pieces, so `out` should have a buffer.
-    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_to(&self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
         match &self.bytes {
             Bytes::Whole(bytes) => out.write_all(bytes),
             Bytes::Parts(parts) => write_parts(parts, out),
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        match &self.bytes {
+            Bytes::Whole(bytes) => bytes.len() as u64,
+            Bytes::Parts(parts) => parts.tail_offset + parts.tail.len() as u64,
         }
     }
 
@@ -88,7 +95,7 @@ impl<'a> ElfFile<'a> {
     }
 }
 
-fn write_parts(parts: &Parts, out: &mut impl Write) -> io::Result<()> {
+fn write_parts(parts: &Parts, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
     const ZEROS: [u8; 256] = [0; 256];
     out.write_all(&parts.head)?;
     let mut written = parts.head.len() as u64;

@@ -38,6 +38,16 @@ impl Kind {
         matches!(self, Self::AnchoredSingle { .. } | Self::AnchoredPack(_))
     }
 
+    /// The N of `jitted-PID-N.so`, for the kinds whose path does not depend on their contents.
+    pub fn code_index(&self) -> Option<u64> {
+        match *self {
+            Self::Single { number }
+            | Self::Movable { number }
+            | Self::AnchoredSingle { number } => Some(number),
+            _ => None,
+        }
+    }
+
     pub fn extent(&self) -> Option<&Extent> {
         match self {
             Self::AnchoredPack(extent) => Some(extent),

@@ -14,19 +14,25 @@ use crate::api::setting::ELF_DIR;
 use crate::api::{Error, ErrorKind, Options, Result};
 use crate::format::perf_data::side_band::PATH_MAX;
 use crate::model::{JitFileId, Pid};
-use crate::os::{file_id, folder_of, id_at};
-use crate::read::recording::Input;
+use crate::os::{Folder, file_id, folder_of, id_at};
+use crate::read::recording::Recording;
 use crate::resolve::symbols::Symbols;
 use crate::write::elf::Kind;
 use crate::write::plan::{Plan, PlannedFile};
 
 pub const PREFIX: &str = "jitted-";
-const LONGEST_NAME: usize = "jitted-0123456789abcdef/jitted-code-4294967295.so".len();
+const LONGEST_NAME: usize =
+    2 * "jitted-0123456789abcdef/".len() + "jitted-code-4294967295.so".len();
+/// A subfolder's name depends on the run, so a second or third is already rare.
+const MOST_SUBFOLDERS: u32 = 1000;
 
 /// The folder that a file gets to itself, if its name is the same in every run.
 pub fn own_folder(file: &PlannedFile, build_id: &BuildId) -> Option<String> {
-    matches!(file.kind, Kind::ByFunction { .. })
-        .then(|| format!("{PREFIX}{}", hex::encode(&build_id[..8])))
+    matches!(file.kind, Kind::ByFunction { .. }).then(|| folder_name(build_id))
+}
+
+fn folder_name(hash: &[u8]) -> String {
+    format!("{PREFIX}{}", hex::encode(&hash[..8]))
 }
 
 pub fn push_name(out: &mut Vec<u8>, pid: Pid, file: &PlannedFile, build_id: &BuildId) {
@@ -47,9 +53,23 @@ pub struct ElfFolder {
     pub number: usize,
     /// Absolute.
     pub path: PathBuf,
+    /// Where in it the files go instead, if any of their names is taken there.
+    pub subfolder: Option<String>,
 }
 
 impl ElfFolder {
+    pub fn destination(&self) -> PathBuf {
+        self.subfolder.as_ref().map_or_else(|| self.path.clone(), |name| self.path.join(name))
+    }
+
+    pub fn open(&self) -> io::Result<Folder> {
+        let folder = Folder::open(&self.path)?;
+        match &self.subfolder {
+            Some(name) => folder.descend([name.as_ref()]),
+            None => Ok(folder),
+        }
+    }
+
     /// Appends the start of a recorded path, up to the file's name.
     pub fn push_recorded(&self, out: &mut Vec<u8>, kind: &Kind) {
         // perf's `map__new` takes the first for text maps and rewrites the others for Android. For
@@ -59,6 +79,9 @@ impl ElfFolder {
         out.extend_from_slice(self.path.as_os_str().as_bytes());
         if !out.ends_with(b"/") {
             out.push(b'/');
+        }
+        if let Some(name) = &self.subfolder {
+            out.extend(name.bytes().chain(*b"/"));
         }
         let folder = &out[start..];
         if SPECIAL.iter().any(|special| folder.starts_with(special))
@@ -73,23 +96,42 @@ pub struct ElfFolders {
     folders: Vec<ElfFolder>,
     /// Only of the JIT files that a file is made from.
     by_jit_file: FxHashMap<JitFileId, usize>,
+    /// Of the recording and of each collision so far. It names the next subfolder, so a run that is
+    /// repeated finds its own again, and another run nearly always gets another.
+    hasher: blake3::Hasher,
+    subfolders_tried: u32,
 }
 
 impl ElfFolders {
-    pub fn new(plan: &Plan, symbols: &Symbols, input: &Input, options: &Options) -> Result<Self> {
+    pub fn new(
+        plan: &Plan,
+        symbols: &Symbols,
+        recording: &Recording,
+        options: &Options,
+    ) -> Result<Self> {
         let needed: BTreeSet<_> = plan
             .files
             .iter()
             .map(|file| symbols.jit_code.jit_file_id(plan.members(file)[0]))
             .collect();
-        let mut all = Self { folders: Vec::new(), by_jit_file: FxHashMap::default() };
+        let mut hasher = blake3::Hasher::new();
+        let processes = &recording.processes;
+        for number in [processes.first_time.0, processes.last_time.0, recording.samples] {
+            hasher.update(&number.to_le_bytes());
+        }
+        let mut all = Self {
+            folders: Vec::new(),
+            by_jit_file: FxHashMap::default(),
+            hasher,
+            subfolders_tried: 0,
+        };
         let mut known = IndexSet::new();
         for matched in needed {
             let path = symbols.by_jit_file[matched].file.path();
             let folder = match &options.elf_dir {
                 Some(folder) => folder,
                 // A path through /proc/PID/root lasts only as long as the process.
-                None if path.starts_with("/proc") => input.folder(),
+                None if path.starts_with("/proc") => recording.input.folder(),
                 None => folder_of(path),
             };
             let (number, is_new) = known.insert_full(folder);
@@ -104,6 +146,35 @@ impl ElfFolders {
     pub fn of(&self, matched: JitFileId) -> &ElfFolder {
         &self.folders[self.by_jit_file[&matched]]
     }
+
+    pub fn iter(&self) -> impl Iterator<Item = &ElfFolder> {
+        self.folders.iter()
+    }
+
+    /// Sends all files to a new subfolder, since the name of the one with `build_id` is taken.
+    pub fn use_subfolder(&mut self, build_id: &BuildId) -> Result<()> {
+        while self.subfolders_tried < MOST_SUBFOLDERS {
+            self.subfolders_tried += 1;
+            let name = folder_name(self.hasher.update(build_id).finalize().as_bytes());
+            if self.claim(&name)? {
+                self.folders.iter_mut().for_each(|folder| folder.subfolder = Some(name.clone()));
+                return Ok(());
+            }
+        }
+        let cause = "holds other files under every name that the ELF files could have";
+        Err(Error::refused(&self.folders[0].path, cause, ELF_DIR))
+    }
+
+    /// Whether every folder now has a subfolder `name` that is safe to use.
+    fn claim(&self, name: &str) -> Result<bool> {
+        for ElfFolder { path, .. } in &self.folders {
+            let claimed = Folder::open(path).and_then(|folder| folder.claim_folder(name.as_ref()));
+            if !claimed.map_err(|error| Error::writing(path, error, ELF_DIR))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
 }
 
 fn prepare(folder: &Path, number: usize) -> Result<ElfFolder> {
@@ -113,7 +184,7 @@ fn prepare(folder: &Path, number: usize) -> Result<ElfFolder> {
         let advice = format!("choose a folder with a shorter path with {ELF_DIR}");
         return Err(Error::new(ErrorKind::OverLimit, &path, &cause, &advice));
     }
-    Ok(ElfFolder { number, path })
+    Ok(ElfFolder { number, path, subfolder: None })
 }
 
 /// Makes `folder` if need be, and finds its canonical path.

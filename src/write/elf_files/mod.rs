@@ -1,7 +1,11 @@
 //! Builds the planned ELF files and puts them in their folders.
+//!
+//! An earlier output may need any file that is there, so none is ever replaced by other contents.
+//! A file with the same bytes is used as it is. At the first name that has other contents, the run
+//! starts again in a subfolder of its own, under the same names.
 
 mod folders;
-mod replaced;
+mod taken;
 mod worker;
 
 use std::sync::Mutex;
@@ -10,17 +14,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use folders::ElfFolders;
 use index_vec::{IndexVec, index_vec};
 use rayon::prelude::*;
-use replaced::Replaced;
 use rustc_hash::FxHashMap;
-use worker::Worker;
+use taken::TakenNames;
+use worker::{Stop, Worker};
 
-use crate::api::{Error, Options, Result};
+use crate::api::{Options, Result};
 use crate::model::ElfId;
 use crate::os::ProtectedPaths;
-use crate::read::recording::Input;
+use crate::read::recording::Recording;
 use crate::resolve::ownership::JitCode;
 use crate::resolve::symbols::Symbols;
-use crate::util::Progress;
+use crate::util::{Progress, shown};
 use crate::write::buildid_cache::Cache;
 use crate::write::elf::EhFrameMapping;
 use crate::write::plan::{Plan, PlannedFile};
@@ -42,44 +46,59 @@ pub struct Stored<'run> {
     folders: ElfFolders,
     pub build_ids: IndexVec<ElfId, BuildId>,
     pub eh_frame_mappings: FxHashMap<ElfId, EhFrameMapping>,
-    pub replaced: Replaced,
 }
 
 pub fn write<'run>(
     plan: &Plan,
     symbols: &Symbols<'run>,
-    input: &Input,
+    recording: &Recording,
     options: &Options,
     protected: &ProtectedPaths,
     progress: &Progress,
 ) -> Result<Stored<'run>> {
-    let folders = ElfFolders::new(plan, symbols, input, options)?;
+    let mut folders = ElfFolders::new(plan, symbols, recording, options)?;
     let cache_folder = options.buildid_dir.as_deref().filter(|_| !plan.files.is_empty());
     let cache = cache_folder.map(Cache::open).transpose()?;
     let protected = protected.named(folders::PREFIX);
-    let replaced = Replaced::default();
-    let job = Job {
-        replaced: &replaced,
-        plan,
-        symbols,
-        progress,
-        folders: &folders,
-        protected,
-        cache,
-        done: 0.into(),
+    let shares = loop {
+        let has_numbered_files = plan.files.iter().any(|file| file.kind.code_index().is_some());
+        let job = Job {
+            plan,
+            symbols,
+            progress,
+            folders: &folders,
+            taken: if has_numbered_files {
+                TakenNames::list(&folders)
+            } else {
+                TakenNames::default()
+            },
+            protected: protected.as_ref(),
+            cache: cache.as_ref(),
+            done: 0.into(),
+        };
+        match job.write_all() {
+            Ok(shares) => break shares,
+            Err(Stop::Collision(build_id)) => folders.use_subfolder(&build_id)?,
+            Err(Stop::Failure(error)) => return Err(error),
+        }
     };
-    let heavy = job.run(HEAVY_WORKERS, |file| file.weight > HEAVY)?;
-    let light = job.run(LIGHT_WORKERS, |file| file.weight <= HEAVY)?;
     let mut build_ids = index_vec![BuildId::default(); plan.files.len()];
     let mut eh_frame_mappings = FxHashMap::default();
-    for share in heavy.into_iter().chain(light) {
+    for share in shares {
         share.build_ids.into_iter().for_each(|(id, build_id)| build_ids[id] = build_id);
         eh_frame_mappings.extend(share.eh_frame_mappings);
     }
-    Ok(Stored { jit_code: symbols.jit_code, folders, build_ids, eh_frame_mappings, replaced })
+    Ok(Stored { jit_code: symbols.jit_code, folders, build_ids, eh_frame_mappings })
 }
 
 impl Stored<'_> {
+    /// Tells where the files are, if that is not the usual place.
+    pub fn note(&self) -> Option<String> {
+        let folder = self.folders.iter().find(|folder| folder.subfolder.is_some())?;
+        let path = folder.destination();
+        Some(format!("other files had their names, so the ELF files are in {}", shown(&path)))
+    }
+
     /// Sets `path` to the path by which the recording refers to `file`.
     pub fn recorded_path(&self, plan: &Plan, file: ElfId, path: &mut Vec<u8>) {
         let planned = &plan.files[file];
@@ -102,10 +121,10 @@ struct Job<'a> {
     plan: &'a Plan,
     symbols: &'a Symbols<'a>,
     progress: &'a Progress,
-    protected: Option<ProtectedPaths>,
+    protected: Option<&'a ProtectedPaths>,
     folders: &'a ElfFolders,
-    cache: Option<Cache>,
-    replaced: &'a Replaced,
+    cache: Option<&'a Cache>,
+    taken: TakenNames,
     done: AtomicU64,
 }
 
@@ -117,18 +136,44 @@ struct Share {
 }
 
 impl Job<'_> {
-    /// Writes the chosen files. They are started in order, so the first failure is always the
-    /// one that is reported.
+    fn write_all(&self) -> Result<Vec<Share>, Stop> {
+        let mut shares = Vec::new();
+        for is_taken in [true, false] {
+            if is_taken && self.taken.is_empty() {
+                continue;
+            }
+            for (is_heavy, workers) in [(true, HEAVY_WORKERS), (false, LIGHT_WORKERS)] {
+                shares.append(&mut self.run(workers, |file| {
+                    (file.weight > HEAVY) == is_heavy && self.is_taken(file) == is_taken
+                })?);
+            }
+        }
+        Ok(shares)
+    }
+
+    /// Whether the file's name was taken when the job began.
+    fn is_taken(&self, file: &PlannedFile) -> bool {
+        let Some(number) = file.kind.code_index() else { return false };
+        if self.taken.is_empty() {
+            return false;
+        }
+        let jit_code = self.symbols.jit_code;
+        let jit_file = jit_code.jit_file_id(self.plan.members(file)[0]);
+        self.taken.contains(self.folders.of(jit_file), jit_code.matched_files[jit_file].pid, number)
+    }
+
+    /// Writes the chosen files. They are started in order, so it is always the same one that
+    /// stops the job.
     fn run(
         &self,
         most_workers: usize,
         is_chosen: impl Fn(&PlannedFile) -> bool + Sync,
-    ) -> Result<Vec<Share>> {
+    ) -> Result<Vec<Share>, Stop> {
         let chosen = || self.plan.files.iter_enumerated().filter(|(_, file)| is_chosen(file));
         let workers = chosen().take(most_workers).count().min(rayon::current_num_threads());
         let queue = Mutex::new(Some(chosen()));
         let next_batch = || Some(take_batch(queue.lock().ok()?.as_mut()?));
-        let work = |_| -> Result<Share, (ElfId, Error)> {
+        let work = |_| -> Result<Share, (ElfId, Stop)> {
             let mut worker = Worker::new(self);
             let mut share = Share::default();
             while let Some(batch) = next_batch().filter(|batch| !batch.is_empty()) {
@@ -145,7 +190,7 @@ impl Job<'_> {
         };
         let mut results: Vec<_> = (0..workers).into_par_iter().with_max_len(1).map(work).collect();
         results.sort_by_key(|result| result.as_ref().err().map(|(id, _)| *id));
-        results.into_iter().map(|result| result.map_err(|(_, error)| error)).collect()
+        results.into_iter().map(|result| result.map_err(|(_, stop)| stop)).collect()
     }
 
     fn count(&self, file: &PlannedFile) {

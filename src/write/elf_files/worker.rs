@@ -5,26 +5,37 @@ use std::io;
 use std::io::{BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Job, folders};
+use super::{BuildId, Job, folders};
 use crate::api::setting::ELF_DIR;
 use crate::api::{Error, Result};
 use crate::model::{ElfId, FunctionId};
-use crate::os::{Access, Folder, Mapped, Staged};
+use crate::os::{Access, Existing, Folder, Mapped, Staged};
 use crate::write::elf::{Cfi, Contents, ElfFile, Extent, Member};
 use crate::write::plan::PlannedFile;
+
+/// Why a job ends early.
+pub enum Stop {
+    /// The name of the file with this build id has other contents.
+    Collision(BuildId),
+    Failure(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failure(error)
+    }
+}
 
 pub struct Worker<'a> {
     job: &'a Job<'a>,
     /// The folder that was last written to, and its number.
     folder: Option<(usize, Folder)>,
-    /// Whether the last name was taken. Only then is it worth looking for an identical file.
-    expects_old_file: bool,
     name: Vec<u8>,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(job: &'a Job<'a>) -> Self {
-        Self { job, folder: None, expects_old_file: false, name: Vec::new() }
+        Self { job, folder: None, name: Vec::new() }
     }
 
     /// Builds all of `files` before it stores any, and tells `done` of each that is stored.
@@ -32,14 +43,14 @@ impl<'a> Worker<'a> {
         &mut self,
         files: &[(ElfId, &PlannedFile)],
         mut done: impl FnMut(ElfId, &ElfFile),
-    ) -> Result<(), (ElfId, Error)> {
+    ) -> Result<(), (ElfId, Stop)> {
         let members: Vec<_> = files.iter().map(|(_, file)| self.members(file)).collect();
         let both = files.iter().zip(&members);
         let all_built: Vec<_> =
             both.map(|((_, file), members)| self.build(file, members)).collect();
         for (&(id, file), built) in files.iter().zip(all_built) {
-            let built = built.map_err(|error| (id, error))?;
-            self.store(file, &built).map_err(|error| (id, error))?;
+            let built = built.map_err(|error| (id, error.into()))?;
+            self.store(file, &built).map_err(|stop| (id, stop))?;
             done(id, &built);
         }
         Ok(())
@@ -60,7 +71,7 @@ impl<'a> Worker<'a> {
             .map_err(|error| Error::writing(folder, error, ELF_DIR))
     }
 
-    fn store(&mut self, file: &PlannedFile, built: &ElfFile) -> Result<()> {
+    fn store(&mut self, file: &PlannedFile, built: &ElfFile) -> Result<(), Stop> {
         let Job { plan, symbols, folders, .. } = self.job;
         let ids = plan.members(file);
         let matched = symbols.jit_code.jit_file_id(ids[0]);
@@ -78,30 +89,28 @@ impl<'a> Worker<'a> {
         let failed = |error| Error::writing(&elf_folder.path, error, ELF_DIR);
         let shared = match self.folder.take() {
             Some((number, folder)) if number == elf_folder.number => folder,
-            _ => Folder::open(&elf_folder.path).map_err(failed)?,
+            _ => elf_folder.open().map_err(failed)?,
         };
         let own = folders::own_folder(file, build_id).map(|own| shared.descend([own.as_ref()]));
         let own = own.transpose().map_err(failed)?;
         let folder = own.as_ref().unwrap_or(&shared);
         let path = || folder.path().join(name);
-        if let Some(protected) = &self.job.protected {
+        if let Some(protected) = self.job.protected {
             protected.check(&path(), ELF_DIR)?;
         }
         let access =
             self.jit_files_of(ids).map(Mapped::access).fold(jit_file.bytes.access(), Access::and);
-        let is_there = self.expects_old_file
-            && built.as_bytes().is_some_and(|bytes| folder.holds(name, bytes, access));
-        if !is_there {
-            let failed = |error| Error::writing(&path(), error, ELF_DIR);
-            let staged = stage(built, folder, access).map_err(failed)?;
-            // A JIT file that was cut reads as zeros, and an older output may map this name.
+        // A JIT file that was cut reads as zeros, which must neither be stored nor collide.
+        let check_inputs = || {
             self.jit_files_of(ids)
                 .filter(|file| !file.is_intact())
-                .try_for_each(Mapped::check_unchanged)?;
-            let note_old = || self.job.replaced.note(&path(), build_id);
-            self.expects_old_file = staged.publish_after(note_old, folder, name).map_err(failed)?;
+                .try_for_each(Mapped::check_unchanged)
+        };
+        let may_exist = file.kind.code_index().is_none() || self.job.is_taken(file);
+        if !put(built, folder, name, access, may_exist, check_inputs)? {
+            return Err(Stop::Collision(*build_id));
         }
-        if let Some(cache) = &self.job.cache {
+        if let Some(cache) = self.job.cache {
             cache.enter(&path(), build_id, access)?;
         }
         self.folder = Some((elf_folder.number, shared));
@@ -155,6 +164,35 @@ impl<'a> Worker<'a> {
             unwind_entries: file.unwind_entries(function),
         }
     }
+}
+
+/// Makes `name` hold `built`. Returns false if it holds something else.
+fn put(
+    built: &ElfFile,
+    folder: &Folder,
+    name: &OsStr,
+    access: Access,
+    may_exist: bool,
+    check_inputs: impl Fn() -> Result<()>,
+) -> Result<bool> {
+    let failed = |error| Error::writing(&folder.path().join(name), error, ELF_DIR);
+    let look = || folder.existing(name, built.size(), access, |out| built.write_to(out));
+    let mut existing = if may_exist { look().map_err(failed)? } else { Existing::Nothing };
+    if existing == Existing::Nothing {
+        let staged = stage(built, folder, access).map_err(failed)?;
+        check_inputs()?;
+        if staged.publish_if_free(folder, name).map_err(failed)? {
+            return Ok(true);
+        }
+        existing = look().map_err(failed)?;
+    }
+    if existing == Existing::TooReadable {
+        let staged = stage(built, folder, access).map_err(failed)?;
+        check_inputs()?;
+        staged.publish(folder, name).map_err(failed)?;
+    }
+    check_inputs()?;
+    Ok(matches!(existing, Existing::Same | Existing::TooReadable))
 }
 
 fn stage(built: &ElfFile, folder: &Folder, access: Access) -> io::Result<Staged> {

@@ -1,6 +1,6 @@
 //! Which files are written, where, and under what names.
 
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 
 use super::names::History;
 use super::*;
@@ -139,24 +139,6 @@ fn the_output_does_not_depend_on_the_number_of_threads() {
 }
 
 #[test]
-fn a_second_run_repairs_files_that_differ_and_leaves_most_others_alone() {
-    let names: Vec<_> = (0..60).map(|number| format!("function{number}")).collect();
-    let dump = dump_of(&names.iter().map(String::as_str).collect::<Vec<_>>());
-    let scratch = Scratch::with(&process(), &[&dump]);
-    let run = || Run::of(scratch.command().env("RAYON_NUM_THREADS", "1")).success();
-    let inode = |number| fs::symlink_metadata(scratch.path(file_name(number))).unwrap().ino();
-    run();
-    let (before, kept) = (contents(&scratch), inode(50));
-    let same_size = scratch.read(file_name(21));
-    scratch.write(file_name(20), same_size);
-    fs::remove_file(scratch.path(file_name(30))).unwrap();
-    symlink(scratch.write("precious", "precious"), scratch.path(file_name(30))).unwrap();
-    run();
-    assert_eq!((contents(&scratch), inode(50)), (before, kept));
-    assert_eq!(scratch.read("precious"), b"precious");
-}
-
-#[test]
 fn an_elf_never_takes_the_place_of_an_input_or_the_output() {
     let (name, dump) = (file_name(1), dump_of(&["first", "second"]));
     for (renamed, args) in [
@@ -193,9 +175,8 @@ fn an_unusable_elf_folder_fails_the_run_and_names_the_flag() {
     while too_deep.len() < 4070 {
         too_deep += "/123456789";
     }
-    fs::create_dir_all(scratch.path("taken").join(file_name(0)).join("inner")).unwrap();
     let before = scratch.files();
-    for folder in ["perf.data", "perf.data/below", "taken", &too_deep] {
+    for folder in ["perf.data", "perf.data/below", &too_deep] {
         let stderr = scratch.run(&["--elf-dir", folder]).exits(1).stderr;
         assert!(stderr.contains("--elf-dir"), "{stderr}");
         assert_eq!(scratch.files(), before);

@@ -2,6 +2,7 @@
 
 mod files;
 mod names;
+mod second_run;
 mod stacks;
 
 use std::collections::BTreeMap;

@@ -104,12 +104,12 @@ fn planted_links_are_replaced_and_never_written_through() {
     ];
     for plant in plants {
         let scratch = one_function(Form::File);
-        let names = [&elf_name(), "perf.data.jitted", "report.json"];
-        let victims = [0, 1, 2].map(|number| scratch.write(format!("private/{number}"), PRECIOUS));
+        let names = ["perf.data.jitted", "report.json"];
+        let victims = [0, 1].map(|number| scratch.write(format!("private/{number}"), PRECIOUS));
         victims.iter().zip(names).for_each(|(victim, name)| plant(victim, &scratch.path(name)));
         assert_eq!(
             new_files(&scratch, || _ = scratch.run(&["--json", "report.json"]).success()),
-            [""; 0]
+            [elf_name()]
         );
         assert!(victims.iter().all(|victim| fs::read(victim).unwrap() == PRECIOUS));
         for name in names {
