@@ -87,7 +87,6 @@ codes! {
     ROWS_APART = advisory "rows-apart";
     UNWIND_REUSED = advisory "unwind-reused";
     CAPTURE_LATE = advisory "capture-late";
-    ELF_REPLACED = advisory "elf-replaced";
     BUNDLE_REPLACED = advisory "bundle-replaced";
     INTERPRETED_CODE = advisory "interpreted-code";
     FILES_UNNEEDED = advisory "files-unneeded";

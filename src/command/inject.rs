@@ -50,25 +50,24 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         let mut destination = Destination::prepare(&output, recording)?;
 
         let (stored, sampled) = rayon::join(
-            || elf_files::write(plan, symbols, recording.input, options, &protected, progress),
+            || elf_files::write(plan, symbols, recording, options, &protected, progress),
             || if reporting.is_read { Sampled::of(analysis) } else { Ok(Sampled::default()) },
         );
         progress.end_phase("write ELFs");
         let written = stored.and_then(|stored| {
             let mut mappings = Mappings::new(resolver, usage, plan, &stored);
-            let mut warnings = destination.write(recording, &mut mappings, None, progress)?;
-            warnings.extend(stored.replaced.warning());
-            Ok(warnings)
+            Ok((destination.write(recording, &mut mappings, None, progress)?, stored.note()))
         });
         // An input that changed is the cause of whatever else went wrong.
         analysis.inputs().try_for_each(Mapped::check_unchanged)?;
-        let warnings = written?;
+        let (warnings, note) = written?;
         let sampled = sampled?;
         destination.publish()?;
         progress.end_phase("write recording");
 
         let mut outcome = report::of(analysis, options, sampled);
         outcome.report.warnings.extend(warnings);
+        outcome.notes.extend(note);
         Ok(outcome)
     })
 }

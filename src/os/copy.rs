@@ -18,7 +18,7 @@ pub fn put_copy(folder: &Folder, name: &OsStr, file: &Mapped, access: Access) ->
     let written = write_with_holes(&staged.file, file);
     file.check_unchanged().map_err(io::Error::other)?;
     written?;
-    staged.publish(folder, name).map(drop)
+    staged.publish(folder, name)
 }
 
 /// Some of our ELFs are mostly one hole, which should cost a copy no space either.

@@ -114,20 +114,19 @@ impl Folder {
 
     pub fn symlink(&self, name: &OsStr, target: &Path) -> io::Result<()> {
         self.replace(name, |name| Ok(rustix::fs::symlinkat(target, &self.descriptor, name)?))
-            .map(drop)
     }
 
-    /// Lets `make` create `name`, by way of a rename if it is taken, and says whether it was.
+    /// Lets `make` create `name`, by way of a rename if it is taken.
     pub(super) fn replace(
         &self,
         name: &OsStr,
         make: impl Fn(&OsStr) -> io::Result<()>,
-    ) -> io::Result<bool> {
+    ) -> io::Result<()> {
         match make(name) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                TemporaryName::make(self, make)?.1.rename(self, name).map(|()| true)
+                TemporaryName::make(self, make)?.1.rename(self, name)
             }
-            result => result.map(|()| false),
+            result => result,
         }
     }
 }

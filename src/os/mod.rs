@@ -4,6 +4,7 @@
 mod access;
 mod confined;
 mod copy;
+mod exclusive;
 mod folder;
 #[cfg(feature = "cli")]
 mod held;
@@ -31,6 +32,7 @@ mod system;
 pub use access::{Access, untrusted_owner};
 pub use confined::{Budget, Confined, Job};
 pub use copy::put_copy;
+pub use exclusive::Existing;
 pub use folder::{Folder, folder_of};
 #[cfg(feature = "cli")]
 pub use held::HeldCommand;

@@ -34,28 +34,10 @@ impl Staged {
         temporary.exchange(folder, name)
     }
 
-    /// The same as [`Self::publish`], but if the name may be taken, `look` runs first.
-    pub fn publish_after(
-        self,
-        look: impl FnOnce(),
-        folder: &Folder,
-        name: &OsStr,
-    ) -> io::Result<bool> {
-        if self.name.is_none() {
-            match system::link_unnamed(&self.file, &folder.descriptor, name) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                linked => return linked.map(|()| false),
-            }
-        }
-        look();
-        self.publish(folder, name)
-    }
-
-    /// Gives the file its name in the folder that staged it. Returns whether it is known to have
-    /// replaced another.
-    pub fn publish(self, folder: &Folder, name: &OsStr) -> io::Result<bool> {
+    /// Gives the file its name in the folder that staged it.
+    pub fn publish(self, folder: &Folder, name: &OsStr) -> io::Result<()> {
         match self.name {
-            Some(temporary) => temporary.rename(folder, name).map(|()| false),
+            Some(temporary) => temporary.rename(folder, name),
             None => folder
                 .replace(name, |name| system::link_unnamed(&self.file, &folder.descriptor, name)),
         }

@@ -113,7 +113,7 @@ impl Destination {
                 check_replaceable(&self.path, false)?;
                 staged.publish_over_folder(&parent, &name)
             }
-            Stage::File { staged, parent, name } => staged.publish(&parent, &name).map(drop),
+            Stage::File { staged, parent, name } => staged.publish(&parent, &name),
             Stage::Folder { staged, parent, name } => {
                 if has_folder(&parent, &name) {
                     check_replaceable(&self.path, true)?;
@@ -165,7 +165,7 @@ pub fn write_small_file(path: &Path, bytes: &[u8], access: Access, setting: &str
         Output::Name { parent, name, .. } => {
             let staged = parent.stage(access).map_err(failed)?;
             write(&staged.file)?;
-            staged.publish(&parent, &name).map(drop).map_err(failed)
+            staged.publish(&parent, &name).map_err(failed)
         }
     }
 }
