@@ -239,7 +239,7 @@ fn outputs_are_no_more_readable_than_their_inputs() {
     // One folder for all, so that a wider mode from an earlier run would show.
     let scratch = one_function(Form::File);
     for (recording, dump) in
-        [(0o644, 0o644), (0o600, 0o644), (0o644, 0o600), (0o640, 0o640), (0o4777, 0o666)]
+        [(0o644, 0o644), (0o600, 0o644), (0o4777, 0o666), (0o640, 0o640), (0o644, 0o600)]
     {
         set_mode(scratch.path("perf.data"), recording);
         set_mode(scratch.path(dump_name()), dump);
