@@ -3,9 +3,11 @@
 //! `cargo bench --test benchmark [-- ROW...]`. It reports missed targets, and never fails on one.
 
 mod afterwards;
+mod answer;
 mod capture;
 mod cleanup;
 mod floor;
+mod growth;
 mod measure;
 mod rows;
 mod workload;
@@ -16,19 +18,21 @@ use measure::Bench;
 
 type Row = (&'static str, fn(&Bench));
 
-const ROWS: [Row; 15] = [
+const ROWS: &[Row] = &[
     ("tsc", rows::tsc),
+    ("flame-graph", answer::flame_graph),
+    ("report", answer::report),
     ("small", rows::small),
     ("no-jit", rows::no_jit),
     ("large", rows::large),
-    ("samples", rows::samples),
-    ("processes", rows::processes),
-    ("containers", rows::containers),
-    ("reuse", rows::reuse),
-    ("forks", rows::forks),
-    ("functions", rows::functions),
-    ("floor", rows::floor),
-    ("memory", rows::memory),
+    ("samples", growth::samples),
+    ("processes", growth::processes),
+    ("containers", growth::containers),
+    ("reuse", growth::reuse),
+    ("forks", growth::forks),
+    ("functions", growth::functions),
+    ("floor", growth::floor),
+    ("memory", growth::memory),
     ("afterwards", afterwards::report_costs),
     ("unwound", afterwards::unwound_packs),
     ("capture", capture::slowdown),
@@ -42,13 +46,13 @@ fn main() -> ExitCode {
         eprintln!("skipped: the benchmark runs under `cargo bench --test benchmark`");
         return ExitCode::SUCCESS;
     }
-    let names = ROWS.map(|(name, _)| name);
+    let names: Vec<_> = ROWS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
         eprintln!("there is no row {unknown}; choose from {}", names.join(", "));
         return ExitCode::from(2);
     }
     let bench = Bench::new();
-    for (name, row) in ROWS {
+    for &(name, row) in ROWS {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             println!("\n## {name}\n");
             row(&bench);

@@ -1,7 +1,7 @@
 //! Fresh folders, the programs under test, and how a run is measured.
 
 use std::cell::Cell;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -184,6 +184,17 @@ impl Perf {
             "-o",
             "out.data",
         ]));
+    }
+
+    pub fn script(&self, folder: &Path, recording: &str) {
+        run(command(&self.path, folder).args(["script", "-i", recording]));
+    }
+
+    /// A value for `PATH` with which a program that runs `perf` gets this one.
+    pub fn first_on_path(&self) -> OsString {
+        let usual = std::env::var_os("PATH").unwrap_or_default();
+        let own = self.path.parent().map(Path::to_path_buf);
+        std::env::join_paths(own.into_iter().chain(std::env::split_paths(&usual))).unwrap()
     }
 
     pub fn report(&self, folder: &Path, recording: &str) {
