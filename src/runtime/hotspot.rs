@@ -16,8 +16,16 @@ pub const RUNTIME: Runtime = Runtime {
     ..UNKNOWN
 };
 
+/// What to do about a JVM that reported no code. Neither way needs a restart.
+pub const ADVICE: &str = "for names, run `jcmd PID Compiler.perfmap` while the JVM (17 or later) \
+    still runs, and inject again; for code too, write the agent with `jitinject jvm-agent FILE`, \
+    load it with `jcmd PID JVMTI.agent_load FILE` or -agentpath:FILE, and record again";
+
+/// The one name of all the code that runs methods before they are compiled.
+pub const INTERPRETER: &[u8] = b"Interpreter";
+
 fn is_stub(name: &[u8]) -> bool {
-    name == b"Interpreter" || name == b"flush_icache_stub" || name.starts_with(b"I2C/C2I adapters")
+    name == INTERPRETER || name == b"flush_icache_stub" || name.starts_with(b"I2C/C2I adapters")
 }
 
 /// An agent's name for a method, such as `Ljava/lang/String;length()I`.

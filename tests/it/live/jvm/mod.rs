@@ -1,5 +1,7 @@
 //! The JVM under `perf record`, with perf's agent.
 
+mod agent;
+
 use super::multipliers::{self, Byte};
 use super::*;
 
