@@ -40,6 +40,7 @@ struct Usable {
     with_lines: u64,
     /// Those of which only the function's first line is known.
     with_first_line: u64,
+    with_inline_tree: u64,
     with_unwinding: u64,
 }
 
@@ -51,8 +52,9 @@ impl JitFileInspection {
             FileSymbols::survey(file, functions, parsed.runtime(&[]));
         file.bytes.check_unchanged()?;
         let loads = functions.iter().zip(&coverage).filter(|(function, _)| function.is_load());
-        let count =
-            |has: fn(&Function) -> bool| loads.clone().filter(|(load, _)| has(load)).count() as u64;
+        let count = |has: &dyn Fn(&Function) -> bool| {
+            loads.clone().filter(|(load, _)| has(load)).count() as u64
+        };
         let covered = |how| loads.clone().filter(|(_, coverage)| **coverage == how).count() as u64;
         let states_machine = file.format != Format::PerfMap && !file.bytes.is_empty();
         Ok(Self {
@@ -70,11 +72,12 @@ impl JitFileInspection {
             },
             counts: file.counts.clone(),
             usable: Usable {
-                functions: count(|_| true),
-                with_code: count(|load| load.has_code),
+                functions: count(&|_| true),
+                with_code: count(&|load| load.has_code),
                 with_lines: covered(Coverage::Line),
                 with_first_line: covered(Coverage::FirstLine),
-                with_unwinding: count(|load| load.unwind_entries > 0),
+                with_inline_tree: count(&|load| has_usable_tree(file, load)),
+                with_unwinding: count(&|load| load.unwind_entries > 0),
             },
             faults: faults.reports(file).collect(),
             file: parsed.file,
@@ -117,13 +120,27 @@ impl JitFileInspection {
             writeln!(out, "  machine:   {machine}\n  clock:     {}", self.clock)?;
         }
         writeln!(out, "  holds:     {}", self.counts.in_words())?;
-        let Usable { functions, with_code, with_lines, with_first_line, with_unwinding } =
-            self.usable;
+        let Usable {
+            functions,
+            with_code,
+            with_lines,
+            with_first_line,
+            with_inline_tree,
+            with_unwinding,
+        } = self.usable;
         write!(out, "  usable:    {}: {with_code} with code, ", counted(functions, "function"))?;
         write!(out, "{with_lines} with lines, ")?;
         if with_first_line > 0 {
             write!(out, "{with_first_line} with only their first line, ")?;
         }
+        if with_inline_tree > 0 {
+            write!(out, "{with_inline_tree} with an inline tree, ")?;
+        }
         writeln!(out, "{with_unwinding} with unwinding data")
     }
+}
+
+fn has_usable_tree(file: &JitFile, load: &Function) -> bool {
+    let tree = load.lines_at.and_then(|table| file.inline_tree(table)?.ok());
+    tree.is_some_and(|tree| !tree.is_safepoints_only)
 }

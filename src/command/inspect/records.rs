@@ -40,6 +40,18 @@ struct Listed {
     name: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rows: Vec<Row>,
+    /// The inlined calls of its tree, which are the frames from 1 on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    calls: Vec<Call>,
+}
+
+#[derive(Serialize)]
+struct Call {
+    name: String,
+    parent: u32,
+    line: u32,
+    /// Where the stretches of its own code start.
+    addresses: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -89,6 +101,20 @@ fn lines<'a>(
         });
     }
     Listed { address: hex(address), rows, ..of_kind("lines") }
+}
+
+fn calls(tree: &jitdump::InlineTree, start: u64) -> Vec<Call> {
+    let listed = tree.calls().map(|call| Call {
+        name: printable(tree.methods[call.method as usize].name),
+        parent: call.parent,
+        line: call.line,
+        addresses: Vec::new(),
+    });
+    let mut calls: Vec<_> = listed.collect();
+    for row in tree.rows().filter(|row| row.frame > 0) {
+        calls[row.frame as usize - 1].addresses.extend(hex(start.wrapping_add(row.offset.into())));
+    }
+    calls
 }
 
 fn of_item<Record>(item: Item<Record>, of_record: impl Fn(Record) -> Listed) -> Listed {
@@ -143,6 +169,12 @@ impl<'a> Records<'a> {
                 let file = file.map(|file| format!(" of {file}")).unwrap_or_default();
                 writeln!(out, "{:32}{address} line {line}{column}{file}", "")?;
             }
+            for (Call { name, parent, line, addresses }, frame) in entry.calls.into_iter().zip(1..)
+            {
+                write!(out, "{:32}frame {frame}: {name} from line {line} of frame {parent}", "")?;
+                addresses.iter().try_for_each(|address| write!(out, " {address}"))?;
+                writeln!(out)?;
+            }
         }
         Ok(())
     }
@@ -170,8 +202,11 @@ fn jitdump_entries(bytes: &[u8]) -> Option<impl Iterator<Item = Listed>> {
                 ..of_kind("move")
             },
             Body::Lines { address, rows } => {
-                let written = jitdump::Rows::new(&bytes[offset..offset + size], header.endian);
-                lines(address, rows, |visit| written.visit(visit))
+                let record = &bytes[offset..offset + size];
+                let written = jitdump::Rows::new(record, header.endian);
+                let tree = jitdump::InlineTree::parse(record, header.endian).and_then(Result::ok);
+                let calls = tree.map(|tree| calls(&tree, address)).unwrap_or_default();
+                Listed { calls, ..lines(address, rows, |visit| written.visit(visit)) }
             }
             Body::Unwind { data, header_size, mapped_size } => Listed {
                 size: Some(data.len() as u64),

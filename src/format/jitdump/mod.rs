@@ -1,9 +1,11 @@
 //! The jitdump format: its header and records.
 
+mod inline_tree;
 mod reader;
 mod rows;
 mod writer;
 
+pub use inline_tree::{InlineTree, Siblings, TreeError, has_tree};
 pub use reader::Reader;
 pub use rows::Rows;
 pub use writer::Writer;
@@ -21,13 +23,14 @@ pub const OVERWRITTEN_BYTES: usize = 16;
 pub const CAPTURE_MARK: u32 = u32::from_le_bytes(*b"jinj");
 pub const LOAD_NAME_OFFSET: usize = 56;
 pub const UNWIND_DATA_OFFSET: usize = 40;
+pub const PREFIX_SIZE: usize = 16;
 
-const PREFIX_SIZE: usize = 16;
 const LOAD: u32 = 0;
 const MOVE: u32 = 1;
 const LINES: u32 = 2;
 const CLOSE: u32 = 3;
-const UNWIND: u32 = 4;
+/// The highest kind that is known.
+pub const UNWIND: u32 = 4;
 
 #[derive(Clone, Copy)]
 pub struct Header {

@@ -1,5 +1,6 @@
 //! The rows of a line record, whose file names may be partly overwritten.
 
+use super::inline_tree::tree_offset;
 use super::{OVERWRITTEN_BYTES, PREFIX_SIZE, is_near};
 use crate::format::RawRow;
 use crate::util::{Cursor, Endian};
@@ -20,7 +21,8 @@ pub struct Rows<'data> {
 impl<'data> Rows<'data> {
     /// `record` is the whole of a line record, whatever size it states.
     pub fn new(record: &'data [u8], endian: Endian) -> Self {
-        let mut at = Cursor::new(record.get(PREFIX_SIZE..).unwrap_or_default(), endian);
+        let end = tree_offset(record, endian).unwrap_or(record.len());
+        let mut at = Cursor::new(record.get(PREFIX_SIZE..end).unwrap_or_default(), endian);
         let code = at.u64().unwrap_or(0);
         let remaining = at.u64().unwrap_or(0);
         Self { rest: at.rest(), endian, code, remaining, file: b"" }
