@@ -43,3 +43,13 @@ fn so_are_those_of_an_agent_that_has_converted_them() {
     let rows = [(0, 4, "A.java"), (0x11, 22, "B.java")];
     assert_eq!(lines("LA;step(I)I", 0x40, &rows, &[1, 0x12]), ["A.java:4", "B.java:22"]);
 }
+
+#[test]
+fn much_time_in_the_interpreter_is_explained() {
+    let mut dump = Dump::new(PID);
+    dump.load(at(1), CODE, "Interpreter", &NOPS).load(at(1), CODE + 64, "LA;step(I)I", &NOPS);
+    let warm = judge::dump(&dump, &[[0; 60].as_slice(), &[64; 240]].concat());
+    warm.repaired(&[]);
+    let cold = judge::dump(&dump, &[[0; 60].as_slice(), &[64; 100]].concat());
+    cold.warned("interpreted-code", &["60 of 160 samples", "not compiled yet"]);
+}
