@@ -2,7 +2,7 @@
 
 pub struct Line<'data> {
     pub offset: usize,
-    /// Without its line ending.
+    /// Without its line ending, or the spaces before that.
     pub text: &'data [u8],
     pub entry: Option<Entry<'data>>,
 }
@@ -22,8 +22,9 @@ pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Line<'_>> {
     ends.filter_map(move |end| {
         let offset = std::mem::replace(&mut next, end + 1);
         let text = bytes.get(offset..end)?;
-        let text = text.strip_suffix(b"\r").unwrap_or(text);
-        (!text.trim_ascii().is_empty()).then(|| Line { offset, text, entry: entry(text) })
+        let entry = entry(text.strip_suffix(b"\r").unwrap_or(text));
+        let text = text.trim_ascii_end();
+        (!text.is_empty()).then_some(Line { offset, text, entry })
     })
 }
 
@@ -49,7 +50,7 @@ fn entry(text: &[u8]) -> Option<Entry<'_>> {
     let first = text.iter().position(|&byte| byte != 0 && !byte.is_ascii_whitespace())?;
     let (start, rest) = hex_field(&text[first..])?;
     let (size, name) = hex_field(rest)?;
-    Some(Entry { start, size, name })
+    Some(Entry { start, size, name: name.trim_ascii_end() })
 }
 
 fn hex_field(text: &[u8]) -> Option<(u64, &[u8])> {

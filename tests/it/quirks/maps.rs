@@ -63,6 +63,15 @@ fn entries_out_of_bounds_are_skipped() {
 }
 
 #[test]
+fn spaces_at_the_end_of_a_line_are_no_part_of_the_name() {
+    let text =
+        b"70000000 8 TRACE_1::/hot.lua:4  \n70000010 8 TRACE_2::/hot.lua:9\t \r\n70000020 8  \n";
+    let seen = map(text, &[0, 0x10, 0x20]);
+    assert_eq!(seen.names, ["TRACE_1::/hot.lua:4", "TRACE_2::/hot.lua:9", "<unnamed>"]);
+    assert_eq!(seen.lines, ["/hot.lua:4", "/hot.lua:9", ""]);
+}
+
+#[test]
 fn a_luajit_trace_gets_its_line_in_a_map_and_in_a_dump() {
     let names =
         ["TRACE_1::/app/hot.lua:4", "TRACE_22::/a:b.lua:17", "TRACE_3::/c.lua:0", "py::f:/a.py:4"];
