@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 
 use super::fault_kinds::Fault;
 use super::padding::Paddings;
+use super::repeats::WithoutRepeats;
 use super::{Faults, Format};
 use crate::api::Counts;
 use crate::format::jitdump::Move;
@@ -33,12 +34,14 @@ pub struct Collector {
     pub functions: Vec<Function>,
     pub paddings: Paddings,
     pub tables: Vec<Table>,
+    pub has_inline_trees: bool,
     /// The offset and true size of each line record that states a false one.
     pub table_sizes: Vec<(u64, usize)>,
     /// The offsets of the unwinding records that hold frames.
     pub unwinds: Vec<u64>,
     /// The offsets at which records were lost.
     pub damage: Vec<u64>,
+    pub without_repeats: Option<WithoutRepeats>,
     pub counts: Counts,
     pub faults: Faults,
     holders: Holders,

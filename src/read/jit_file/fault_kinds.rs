@@ -63,6 +63,9 @@ faults! {
         "every whole record before and after is used",
         "loses the records that follow, and says nothing",
         Cost::Loss(Code::DUMP_DAMAGED, "check that no two threads or forked processes write to the dump at once");
+    Repeat "written-again": "place" "with {bytes} in all that a forked process wrote again",
+        "read once",
+        "loses the records that follow, and says nothing", Cost::None;
     BadLine "bad-line": "line" "not of the form START SIZE NAME",
         "skipped",
         "", Cost::Loss(Code::MAP_BAD_LINES, RUNTIME);
@@ -190,6 +193,22 @@ faults! {
     FileNameOverLimit "file-over-limit": "line table" "over the limit on file name length",
         "that code gets no line",
         "has no such limit", Cost::Loss(Code::OVER_LIMIT, LIMIT);
+    ShiftedLines "lines-shifted": "line table" "from OProfile's JVM agent, which gives each address the next line of its method",
+        "that code gets no line",
+        "", Cost::Loss(Code::LINES_LOST, "use the agent that `jitinject jvm-agent FILE` writes, or `jitinject record`");
+    SafepointsOnly "safepoints-only": "method" "compiled without DebugNonSafepoints, whose lines and inlined methods would be false",
+        "that code gets only its name",
+        "shows no line",
+        Cost::Loss(Code::LINES_LOST, "start the JVM with the agent, or with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+    TreeVersion "tree-version": "inline tree" "of an unknown version",
+        "that code gets its lines, but no inlined frames",
+        "skips every tree", Cost::Loss(Code::LINES_LOST, "use the jitinject that the agent came from, or a later one");
+    TreeUnreadable "tree-unreadable": "inline tree" "with a false size, index or order",
+        "that code gets its lines, but no inlined frames",
+        "skips every tree", Cost::Loss(Code::LINES_LOST, RUNTIME);
+    TreeOverLimit "tree-over-limit": "inline tree" "over the limits on depth, rows or names",
+        "that code gets its lines, but no inlined frames",
+        "skips every tree", Cost::Loss(Code::OVER_LIMIT, LIMIT);
     FramesUnreadable "unwind-unreadable": "unwinding record" "without a readable .eh_frame",
         "stacks can end in that code",
         "copies the bytes unread",

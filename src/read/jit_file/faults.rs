@@ -107,6 +107,11 @@ impl Faults {
             let about = fault.about();
             let mut offsets = seen.offsets.clone();
             offsets.sort_unstable();
+            if let Some(copy) = &file.without_repeats
+                && *fault != Fault::Repeat
+            {
+                offsets.iter_mut().for_each(|offset| *offset = copy.offset_in_file(*offset));
+            }
             let lines = match file.format {
                 Format::PerfMap => {
                     offsets.iter().copied().map(perf_map::line_counter(&file.bytes)).collect()

@@ -5,11 +5,12 @@ use std::num::NonZeroU32;
 
 use super::collector::Collector;
 use super::fault_kinds::Fault;
+use super::repeats::WithoutRepeats;
 use crate::api::{Error, ErrorKind, Result};
 use crate::format::Item;
 use crate::format::jitdump::{
     Body, CAPTURE_MARK, COUNTER_TIMES, HEADER_SIZE, Header, LOAD_NAME_OFFSET, Reader, Record,
-    stated_size,
+    has_tree, stated_size,
 };
 use crate::model::{DumpTime, Function, Pid, TimeUnit};
 use crate::os::{Mapped, prefetch_after};
@@ -20,8 +21,26 @@ pub fn read(file: &Mapped) -> Result<Collector> {
         let error = Error::new(ErrorKind::Damaged, file.path(), "ends inside its header", advice);
         return Err(error.at(file.len() as u64));
     };
-    let reader = Reader::new(file, &header);
-    let mut collector = begin(&header, reader.offset());
+    let mut collector = collect(file, &header);
+    if collector.faults.has(Fault::Damage)
+        && let Some(copy) = WithoutRepeats::of(file)
+    {
+        collector = collect(&copy.bytes, &header);
+        for (offset, len) in copy.repeats() {
+            collector.faults.add_lost_bytes(Fault::Repeat, offset, len);
+        }
+        collector.without_repeats = Some(copy);
+    }
+    if collector.functions.is_empty() {
+        refuse_if_unreadable(file, &header, &collector)?;
+    }
+    note_repeated_indexes(&mut collector);
+    Ok(collector)
+}
+
+fn collect(file: &[u8], header: &Header) -> Collector {
+    let reader = Reader::new(file, header);
+    let mut collector = begin(header, reader.offset());
     let mut is_closed = false;
     for item in reader {
         match item {
@@ -32,6 +51,9 @@ pub fn read(file: &Mapped) -> Result<Collector> {
                     collector.faults.add(Fault::TableSize, record.offset as u64);
                     collector.table_sizes.push((record.offset as u64, record.size));
                 }
+                if matches!(record.body, Body::Lines { .. }) {
+                    collector.has_inline_trees |= has_tree(&file[record.offset..][..record.size]);
+                }
                 add(&mut collector, &record);
             }
             Item::Damage { offset, len } => collector.damaged(offset, len),
@@ -41,11 +63,7 @@ pub fn read(file: &Mapped) -> Result<Collector> {
             Item::Cut { offset, len } => collector.cut(offset, len),
         }
     }
-    if collector.functions.is_empty() {
-        refuse_if_unreadable(file, &header, &collector)?;
-    }
-    note_repeated_indexes(&mut collector);
-    Ok(collector)
+    collector
 }
 
 fn begin(header: &Header, first_record: usize) -> Collector {

@@ -8,6 +8,7 @@ mod oprofile;
 mod padding;
 mod pairing;
 mod perf_map;
+mod repeats;
 mod unwinding;
 
 use std::num::NonZeroU64;
@@ -18,9 +19,12 @@ use serde::Serialize;
 use self::collector::Collector;
 pub use self::fault_kinds::Fault;
 pub use self::faults::{FaultReport, Faults};
+use self::repeats::WithoutRepeats;
 use crate::api::{Counts, Error, ErrorKind, Result};
 use crate::format;
-use crate::format::jitdump::{Body, Load, Padding, Rows, record_at, stated_size};
+use crate::format::jitdump::{
+    Body, InlineTree, Load, Padding, Rows, TreeError, record_at, stated_size,
+};
 use crate::format::sniff::FileKind;
 use crate::format::{RawRow, sniff};
 use crate::model::{
@@ -62,12 +66,16 @@ impl Format {
 
 /// The bytes that a JIT file's functions point into, and what is needed to read them.
 pub struct JitFile {
+    /// As they were written.
     pub bytes: Mapped,
+    /// What the offsets refer to instead, if forks wrote parts of the file again.
+    without_repeats: Option<WithoutRepeats>,
     pub format: Format,
     pub target: Target,
     /// The process that the header names.
     pub pid: Option<Pid>,
     pub counts: Counts,
+    pub has_inline_trees: bool,
     /// Those of its structure. Names and lines are checked when they are decoded.
     pub faults: Faults,
     header_mark: Option<u32>,
@@ -108,10 +116,12 @@ impl Parsed {
         }
         let file = JitFile {
             bytes,
+            without_repeats: found.without_repeats,
             format,
             target,
             pid: found.pid,
             counts: found.counts,
+            has_inline_trees: found.has_inline_trees,
             faults: Faults::default(),
             header_mark: found.header_mark,
             padding: found.paddings.usual_side(target, &mut faults),
@@ -145,18 +155,23 @@ impl JitFile {
         self.bytes.path()
     }
 
+    #[inline]
+    fn records(&self) -> &[u8] {
+        self.without_repeats.as_ref().map_or(&self.bytes, |copy| &copy.bytes)
+    }
+
     /// Readies the start of a function's records for reading.
     #[inline]
     pub fn prefetch(&self, function: &Function) {
         const START: usize = 256;
-        prefetch(&self.bytes, self.offset_of(function) as usize, START);
+        prefetch(self.records(), self.offset_of(function) as usize, START);
         if let Some(table) = function.lines_at {
-            prefetch(&self.bytes, table.get() as usize, START);
+            prefetch(self.records(), table.get() as usize, START);
         }
     }
 
     pub fn raw_name(&self, function: &Function) -> &[u8] {
-        slice(&self.bytes, function.name_at, function.name_len.into()).unwrap_or_default()
+        slice(self.records(), function.name_at, function.name_len.into()).unwrap_or_default()
     }
 
     pub fn code(&self, function: &Function) -> Option<&[u8]> {
@@ -166,7 +181,7 @@ impl JitFile {
             Format::Jitdump => {
                 self.load(function)?.code(self.padding).filter(|code| code.len() as u64 == size)
             }
-            _ => slice(&self.bytes, function.name_at + u64::from(function.name_len) + 1, size),
+            _ => slice(self.records(), function.name_at + u64::from(function.name_len) + 1, size),
         }
     }
 
@@ -176,9 +191,13 @@ impl JitFile {
         let visit =
             |row: RawRow<'a>| visit(RawRow { address: self.code_address(row.address), ..row });
         let whole = match self.format {
-            Format::Oprofile => {
-                format::oprofile::each_row(&self.bytes, offset.get() as usize, endian, is_64, visit)
-            }
+            Format::Oprofile => format::oprofile::each_row(
+                self.records(),
+                offset.get() as usize,
+                endian,
+                is_64,
+                visit,
+            ),
             _ => self.jitdump_rows(offset).visit(visit),
         };
         whole.is_some()
@@ -196,14 +215,24 @@ impl JitFile {
     /// The rows of the line record at `offset`, with their addresses as written. Another format
     /// has none.
     pub fn jitdump_rows(&self, offset: NonZeroU64) -> Rows<'_> {
+        Rows::new(self.line_record(offset), self.target.endian)
+    }
+
+    /// The tree that the line record at `offset` ends in, if it does.
+    pub fn inline_tree(&self, offset: NonZeroU64) -> Option<Result<InlineTree<'_>, TreeError>> {
+        InlineTree::parse(self.line_record(offset), self.target.endian)
+    }
+
+    fn line_record(&self, offset: NonZeroU64) -> &[u8] {
+        if self.format != Format::Jitdump {
+            return &[];
+        }
         let offset = offset.get();
         let size = match self.table_sizes.binary_search_by_key(&offset, |&(offset, _)| offset) {
-            _ if self.format != Format::Jitdump => None,
             Ok(found) => Some(self.table_sizes[found].1),
-            Err(_) => stated_size(&self.bytes, offset as usize, self.target.endian),
+            Err(_) => stated_size(self.records(), offset as usize, self.target.endian),
         };
-        let record = size.and_then(|size| slice(&self.bytes, offset, size as u64));
-        Rows::new(record.unwrap_or_default(), self.target.endian)
+        size.and_then(|size| slice(self.records(), offset, size as u64)).unwrap_or_default()
     }
 
     pub fn unwind_entries(&self, function: &Function) -> Vec<UnwindEntry<'_>> {
@@ -219,7 +248,7 @@ impl JitFile {
     pub fn stored_size(&self, function: &Function) -> u64 {
         let lines = function
             .lines_at
-            .and_then(|at| self.target.endian.u32(&self.bytes, at.get() as usize + 4));
+            .and_then(|at| self.target.endian.u32(self.records(), at.get() as usize + 4));
         let code = self.code(function).map_or(0, <[u8]>::len);
         let unwinding: usize =
             self.unwind_entries(function).iter().map(|entry| entry.fde.byte_len()).sum();
@@ -260,7 +289,8 @@ impl JitFile {
     }
 
     fn load(&self, function: &Function) -> Option<Load<'_>> {
-        match record_at(&self.bytes, self.offset_of(function) as usize, self.target.endian)?.body {
+        match record_at(self.records(), self.offset_of(function) as usize, self.target.endian)?.body
+        {
             Body::Load(load) => Some(load),
             _ => None,
         }

@@ -74,6 +74,34 @@ fn a_table_that_overstates_its_rows_gives_those_it_has() {
 proptest! {
     #![proptest_config(Config { cases: 150, max_shrink_iters: 0, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
+    /// A parent writes whole blocks of 4,096 bytes. Each child writes what was in the buffer at
+    /// its fork, at once or after further records.
+    #[test]
+    fn a_buffer_that_forks_write_again_is_read_once(
+        records in prop::collection::vec((0..300usize, prop::option::weighted(0.2, 0..3usize)), 2..150),
+    ) {
+        let mut meant = Dump::new(PID).bytes();
+        let (mut file, mut flushed, mut children) = (Vec::new(), 0, Vec::new());
+        for (number, (size, fork)) in records.iter().enumerate() {
+            meant.extend(load_record(number as u64, &vec![0x90; size + 1]));
+            if meant.len() > flushed + 4096 {
+                file.extend_from_slice(&meant[flushed..][..4096]);
+                flushed += 4096;
+            }
+            children.extend(fork.map(|delay| (number + delay * delay * 10, flushed..meant.len())));
+            for (_, buffer) in children.iter().filter(|(turn, _)| *turn == number) {
+                file.extend_from_slice(&meant[buffer.clone()]);
+            }
+        }
+        file.extend_from_slice(&meant[flushed..]);
+        let scratch = Scratch::new();
+        scratch.write("forked.dump", &file);
+        let json = scratch.run(&["inspect", "forked.dump", "--json"]).success().json();
+        let faults = json["faults"].as_array().unwrap();
+        prop_assert!(faults.iter().all(|fault| fault["is_loss"] == false), "{json:#}");
+        prop_assert_eq!(&json["usable"]["with_code"], records.len(), "{:#}", json);
+    }
+
     /// Each record is whole, or loses its start or its end, as when two writers share a file.
     #[test]
     fn every_whole_load_survives_torn_neighbours(

@@ -43,6 +43,19 @@ fn loads_with_and_without_code_get_the_lines_that_follow_them() {
 }
 
 #[test]
+fn the_shifted_lines_of_oprofile_s_jvm_agent_are_dropped() {
+    let mut dump = OprofileDump::new(EPOCH);
+    for (start, name) in [(CODE, "LA;step(I)I"), (CODE + 64, "of another runtime")] {
+        dump.load(EPOCH + 1, start, name, &NOPS);
+        dump.lines(EPOCH + 1, start, &[(start, 4, "/A.java")]);
+    }
+    let seen = agent(&dump.bytes(), "x86_64", &[(3, 0), (3, 64)]);
+    assert_eq!(seen.names, ["LA;step(I)I", "of another runtime"]);
+    assert_eq!(seen.lines, ["", "/A.java:4"]);
+    seen.warned("lines-lost", &["1 line table from OProfile's JVM agent", "jitinject jvm-agent"]);
+}
+
+#[test]
 fn an_i386_header_has_no_gap_before_its_time() {
     let mut dump = OprofileDump::with(Endian::Little, 4, "elf32-i386", EPOCH);
     let mut bytes = dump
