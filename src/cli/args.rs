@@ -62,6 +62,15 @@ Examples:
 Exit status:
   That of COMMAND; 126 if it cannot be run, 127 if it is not found";
 
+const JVM_AGENT_EXAMPLES: &str = "\
+Examples:
+  Start a JVM with the agent, which writes its dump to the folder after the = sign:
+    jitinject jvm-agent agent.so
+    perf record -k mono -g java -agentpath:$PWD/agent.so=dumps -XX:+PreserveFramePointer App
+
+  Load it into a JVM that is running:
+    jcmd PID JVMTI.agent_load $PWD/agent.so";
+
 /// Give perf the names, source lines and instructions of JIT-compiled code
 ///
 /// Reads a perf recording with the jitdumps, perf maps or OProfile agent dumps of its processes.
@@ -91,6 +100,12 @@ pub enum Command {
     /// Make a jitdump, with code, for a runtime that writes only a perf map
     #[command(after_help = CAPTURE_EXAMPLES)]
     Capture(Capture),
+    /// Write the JVM agent to a file, for those who run perf themselves
+    #[command(after_help = JVM_AGENT_EXAMPLES)]
+    JvmAgent {
+        /// The shared library to write
+        file: PathBuf,
+    },
     /// Print the man page
     Man,
     /// Print a shell's completion script

@@ -8,6 +8,7 @@ mod console;
 mod inject;
 mod inspect;
 mod json;
+mod jvm_agent;
 mod manual;
 mod progress;
 mod record;
@@ -56,6 +57,7 @@ fn run(arguments: Arguments) -> anyhow::Result<u8> {
         Some(Command::Inspect(arguments)) => inspect::run(arguments),
         Some(Command::Bundle(arguments)) => bundle::run(arguments),
         Some(Command::Capture(arguments)) => capture::run(arguments),
+        Some(Command::JvmAgent { file }) => jvm_agent::run(&file),
         Some(Command::Man) => console::print(manual::man_page).map(|()| 0),
         Some(Command::Completions { shell }) => {
             console::print(|out| manual::completions(shell, out)).map(|()| 0)

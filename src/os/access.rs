@@ -18,6 +18,7 @@ pub struct Access {
 
 impl Access {
     pub const PRIVATE: Self = Self { mode: 0o600, group: 0 };
+    pub const PUBLIC: Self = Self { mode: 0o644, group: 0 };
 
     pub fn of(metadata: &Metadata) -> Self {
         Self { mode: metadata.mode() & 0o777, group: metadata.gid() }

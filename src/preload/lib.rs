@@ -31,3 +31,5 @@ extern crate alloc;
 
 #[cfg(not(test))]
 mod bare;
+#[cfg(any(agent, test))]
+mod jvm;

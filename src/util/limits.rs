@@ -13,6 +13,14 @@ pub const SOURCE_MAP_ITEMS: usize = 20_000_000;
 /// How many forks and execs back a process's inherited code is traced.
 pub const ANCESTORS: usize = 256;
 
+/// How deep the calls of an inline tree may nest. HotSpot stops near 100.
+pub const INLINE_DEPTH: usize = 256;
+
+/// How long the names of all the calls in an inline tree of `size` bytes may be together.
+pub fn inlined_name_bytes(size: u64) -> u64 {
+    size.saturating_mul(100)
+}
+
 /// How much `compressed` bytes of a recording may expand to. Real 64 KiB stack copies of a tight
 /// loop expand over 2,000 times.
 pub fn decompressed_bytes(compressed: u64) -> u64 {

@@ -1,5 +1,4 @@
 //! The library of `src/preload`, which the binary carries. It is empty on hosts without perf.
 
 /// The form that is the JVM's agent.
-#[allow(dead_code)]
 pub const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libagent.so"));

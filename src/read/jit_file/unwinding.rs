@@ -21,7 +21,7 @@ pub struct UnwindRef {
 
 impl UnwindRef {
     pub fn resolve<'a>(&self, file: &'a JitFile) -> Option<UnwindEntry<'a>> {
-        let bytes = file.bytes.get(self.section_at..)?.get(..self.section_len as usize)?;
+        let bytes = file.records().get(self.section_at..)?.get(..self.section_len as usize)?;
         let fde = section(file, bytes).fde_at(self.entry as usize)?;
         Some(UnwindEntry { offset: self.offset, size: self.size, fde })
     }
@@ -42,7 +42,7 @@ struct Table<'a> {
 
 fn table_at(file: &JitFile, record: u64) -> Option<Table<'_>> {
     let Body::Unwind { data, header_size, .. } =
-        record_at(&file.bytes, record as usize, file.target.endian)?.body
+        record_at(file.records(), record as usize, file.target.endian)?.body
     else {
         return None;
     };

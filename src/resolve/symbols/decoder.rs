@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use super::Coverage;
 use super::positions::{Positions, SourceFunction};
 use super::table::{Summary, Tables};
+use crate::format::jitdump::Siblings;
 use crate::model::Function;
 use crate::read::jit_file::Fault;
 
@@ -26,6 +27,12 @@ pub trait Decoder: Send + Sync {
 
     /// What it was compiled from, if its name tells that in full.
     fn source_function(&self, _function: &Function) -> Option<SourceFunction<'_>> {
+        None
+    }
+
+    /// What the class tells of a method, by the name that the dump gives it.
+    #[allow(dead_code)]
+    fn siblings(&self, _name: &[u8]) -> Option<Siblings> {
         None
     }
 

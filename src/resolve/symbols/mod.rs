@@ -8,6 +8,7 @@ mod escape;
 mod file_names;
 mod file_symbols;
 mod identities;
+mod jvm;
 mod positions;
 mod source_maps;
 mod stable_names;

@@ -41,7 +41,6 @@ pub enum Callee<'run> {
     /// It is known by its place in a script, to which a source map may apply.
     Source(SourceFunction<'run>),
     /// It is known by the name that a compilation of its own would have.
-    #[allow(dead_code)]
     Symbol { name: Cow<'run, [u8]>, line: Option<NonZeroU32> },
 }
 

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::bias::{BIAS, Votes};
 use super::decoder::{AsWritten, Decoder};
 use super::file_names::Scripts;
+use super::jvm::InlineTrees;
 use super::table::{Summary, Tables};
 use super::v8::JavaScript;
 use super::{Coverage, FileSymbols, escape};
@@ -133,6 +134,9 @@ fn decoder_of<'run>(
     functions: &[Function],
     summaries: &[Summary],
 ) -> Box<dyn Decoder + 'run> {
+    if tables.file.has_inline_trees {
+        return Box::new(InlineTrees::new(tables.file, functions));
+    }
     if tables.runtime.has(Quirk::JavaScriptRows) {
         return Box::new(JavaScript::survey(tables, functions, summaries));
     }

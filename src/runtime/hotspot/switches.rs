@@ -8,8 +8,7 @@ use crate::runtime::{JVM_AGENT, PROGRAM, Program, Setup, Variable};
 pub(super) const PROGRAMS: &[Program] = &[Program {
     name: "Java",
     binaries: &["java", "libjvm"],
-    switch: "run Java 17 or later with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit for \
-        names, or with -agentpath:libperf-jvmti.so, which is built with perf, for lines and code too",
+    switch: super::ADVICE,
     environment,
     shortfall,
     ..PROGRAM

@@ -31,7 +31,7 @@ fn each_runtime_is_told_its_own_switch() {
         ("guile", "libguile-3.0.so.1", "GUILE_JIT_LOG=1"),
         ("raku", "libmoar.so", "MVM_JIT_PERF_MAP=1"),
         ("wasmer", "wasmer", "--profiler perfmap"),
-        ("java", "libjvm.so", "-XX:+DumpPerfMapAtExit"),
+        ("java", "libjvm.so", "jcmd PID Compiler.perfmap"),
     ] {
         let injected = Scratch::with(&running(command, library), &[]).inject(&[]);
         for code in ["no-source", "no-jit-code"] {

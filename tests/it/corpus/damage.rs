@@ -3,10 +3,10 @@
 use super::*;
 
 #[test]
-fn a_forking_python_yields_every_load_around_the_damage() {
+fn a_forking_python_yields_each_load_once_and_no_warning_of_damage() {
     let case = Case::unpack("cpython313-fork");
     // A whole load states its size, which its name and code fill exactly.
-    let mut loads = 0;
+    let mut loads = std::collections::HashSet::new();
     for file in case.files().iter().filter(|file| file.ends_with(".dump")) {
         let dump = case.read(file);
         for name_start in (56..dump.len()).filter(|start| dump[*start..].starts_with(b"py::")) {
@@ -16,10 +16,12 @@ fn a_forking_python_yields_every_load_around_the_damage() {
             let code_size = Endian::Little.u64(record, 40);
             let is_whole =
                 size <= record.len() as u64 && size.wrapping_sub(code_size) == 56 + name_size;
-            loads += usize::from(Endian::Little.u32(record, 0) == 0 && is_whole);
+            if Endian::Little.u32(record, 0) == 0 && is_whole {
+                loads.insert(record[..size as usize].to_vec());
+            }
         }
     }
     let injected = case.inject(&[]);
-    assert_eq!(injected.json["functions"], loads);
-    assert!(injected.warnings().contains(&"dump-damaged"), "{:?}", injected.warnings());
+    assert_eq!(injected.json["functions"], loads.len());
+    assert!(!injected.warnings().contains(&"dump-damaged"), "{:?}", injected.warnings());
 }

@@ -2,6 +2,7 @@
 
 mod damage;
 mod hotspot;
+mod hotspot_trees;
 mod judge;
 mod limits;
 mod lines;
