@@ -6,8 +6,8 @@ use super::console::{Console, shell_word};
 use super::json::JsonFile;
 use super::{args, bad_usage, progress, status};
 use crate::command::bundle::{Bundled, Request, bundle, sources_folder};
+use crate::read::binaries::usual_caches;
 use crate::util::counted;
-use crate::write::buildid_cache;
 
 pub fn run(arguments: args::Bundle) -> anyhow::Result<u8> {
     let console = Console::new(arguments.quiet, arguments.verbose);
@@ -20,7 +20,7 @@ pub fn run(arguments: args::Bundle) -> anyhow::Result<u8> {
         injected: arguments.injected,
         folder: arguments.dir,
         name: arguments.name,
-        caches: arguments.buildid_dir.into_iter().chain(buildid_cache::usual_caches()).collect(),
+        caches: arguments.buildid_dir.into_iter().chain(usual_caches()).collect(),
         is_jit_only: arguments.jit_only,
         source_folders: wants_sources.then_some(arguments.source_dir),
     };

@@ -1,5 +1,6 @@
-//! Reads a recording, and the dumps and maps of its processes.
+//! Reads a recording, and the dumps, maps and binaries of its processes.
 
+pub mod binaries;
 pub mod clock;
 pub mod discovery;
 pub mod jit_file;

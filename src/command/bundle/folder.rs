@@ -8,8 +8,9 @@ use std::{fs, io};
 use crate::api::{Error, ErrorKind, Result};
 use crate::format::sniff::{FileKind, sniff};
 use crate::os::{Folder, Mapped, ProtectedPaths, StagedFolder, folder_of, is_same_file, put_copy};
+use crate::read::binaries::below_root;
 use crate::read::recording::Input;
-use crate::write::buildid_cache::{Cache, below_root};
+use crate::write::buildid_cache::Cache;
 use crate::write::recording::copy_kernel_files;
 
 pub const RECORDING: &str = "perf.data";

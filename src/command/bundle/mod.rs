@@ -1,8 +1,6 @@
 //! Gathers a recording and the binaries that its samples need into a folder for `perf --symfs`.
 
-mod find;
 mod folder;
-mod kernel;
 mod needed;
 mod sources;
 
@@ -11,15 +9,15 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use find::Binary;
 use folder::BundleFolder;
 pub use folder::{RECORDING, sources_folder};
-use kernel::{KERNEL, cache_leaf};
 use needed::{Needed, Role, needed_files};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::api::{Code, Result, Warning};
+use crate::read::binaries::kernel::{KERNEL, cache_leaf};
+use crate::read::binaries::{Binary, kernel};
 use crate::read::recording::{Input, Recording};
 use crate::util::{Progress, serialize_path, shown};
 

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-use super::kernel::KERNEL;
 use crate::api::Result;
+use crate::format::perf_data::kind;
 use crate::format::perf_data::side_band::SideBand;
-use crate::format::perf_data::{feature, kind};
+use crate::read::binaries::kernel::KERNEL;
+use crate::read::binaries::{is_real, listed_build_ids};
 use crate::read::recording::{Backing, Recording};
 use crate::util::path_of;
 
@@ -68,19 +69,10 @@ fn name_of(recorded: &[u8]) -> PathBuf {
     if is_kernel { KERNEL.into() } else { path_of(recorded).to_owned() }
 }
 
-fn is_real(build_id: &[u8]) -> bool {
-    build_id.len() > 1 && build_id.iter().any(|&byte| byte != 0)
-}
-
-fn build_id_table(Recording { header, .. }: &Recording) -> BTreeMap<PathBuf, Versions> {
+fn build_id_table(recording: &Recording) -> BTreeMap<PathBuf, Versions> {
     let mut table = BTreeMap::<PathBuf, Versions>::new();
-    let section = header.feature(feature::BUILD_ID).unwrap_or_default();
-    for entry in feature::build_id_entries(section, header.endian) {
-        if let Some((path, id)) = feature::build_id_entry(entry, header.endian)
-            && is_real(id)
-        {
-            table.entry(name_of(path)).or_default().insert(Some(id.to_vec()));
-        }
+    for (path, id) in listed_build_ids(recording) {
+        table.entry(name_of(path)).or_default().insert(Some(id.to_vec()));
     }
     table
 }

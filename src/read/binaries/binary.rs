@@ -1,23 +1,32 @@
 //! Finds the very file that was recorded, and its debug data, on this machine.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use object::Object;
+use object::{Object, ObjectSegment};
 
+use super::{below_root, link_of};
 use crate::api::{ErrorKind, Result};
 use crate::os::{Mapped, folder_of};
 use crate::util::path_of;
-use crate::write::buildid_cache::{below_root, link_of};
 
 /// Where distributions keep separate debug files.
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 /// The most of a build id that a recording holds.
 const ID_SIZE: usize = 20;
+const MOST_SEGMENTS: usize = 64;
 
 pub struct Binary {
     pub file: Mapped,
     pub build_id: Option<Vec<u8>>,
     debug_link: Option<PathBuf>,
+    segments: Vec<Segment>,
+}
+
+/// The bytes of a file that are loaded, and the address that they were linked for.
+struct Segment {
+    offsets: Range<u64>,
+    address: u64,
 }
 
 impl Binary {
@@ -39,6 +48,11 @@ impl Binary {
         let debug_link = elf.gnu_debuglink().ok().flatten();
         let debug_link = debug_link.and_then(|(name, _)| path_of(name).file_name());
         let debug_link = debug_link.map(PathBuf::from);
+        let segments = elf.segments().take(MOST_SEGMENTS).map(|segment| {
+            let (offset, len) = segment.file_range();
+            Segment { offsets: offset..offset.saturating_add(len), address: segment.address() }
+        });
+        let segments = segments.collect();
         match wanted {
             Some(wanted) if !build_id.as_ref().is_some_and(|id| is_same_id(id, wanted)) => {
                 let found = build_id.map_or("none".to_owned(), |id| hex::encode(&id));
@@ -47,7 +61,7 @@ impl Binary {
                     hex::encode(wanted)
                 ))
             }
-            _ => Ok(Self { file, build_id, debug_link }),
+            _ => Ok(Self { file, build_id, debug_link, segments }),
         }
     }
 
@@ -59,6 +73,12 @@ impl Binary {
 
     pub fn cached(build_id: &[u8], leaf: &str, caches: &[PathBuf]) -> Option<Self> {
         cached_paths(build_id, leaf, caches).find_map(|path| Self::open(&path, Some(build_id)).ok())
+    }
+
+    /// The address that the file's symbols and CFI give to the byte at `offset`.
+    pub fn linked_address(&self, offset: u64) -> Option<u64> {
+        let segment = self.segments.iter().find(|segment| segment.offsets.contains(&offset))?;
+        segment.address.checked_add(offset - segment.offsets.start)
     }
 
     /// The separate debug file of this binary, which was recorded at `path`, and the place below a

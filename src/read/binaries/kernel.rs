@@ -5,17 +5,20 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::find::Binary;
+use super::Binary;
+use crate::format::perf_data::Header;
 use crate::os;
 use crate::os::{Mapped, Spool};
+use crate::util::until_nul;
 
 pub const KERNEL: &str = "[kernel.kallsyms]";
+pub const VDSO: &str = "[vdso]";
 
 /// What a build-id cache calls its copy of `name`, if that is the kernel's to supply.
 pub fn cache_leaf(name: &Path) -> Option<&'static str> {
     match name.to_str()? {
         KERNEL => Some("kallsyms"),
-        "[vdso]" | "[vdso32]" | "[vdsox32]" => Some("vdso"),
+        VDSO | "[vdso32]" | "[vdsox32]" => Some("vdso"),
         _ => None,
     }
 }
@@ -30,6 +33,16 @@ pub fn find(name: &Path, build_id: &[u8], caches: &[PathBuf]) -> Option<Mapped> 
     }
     let running = || Binary::of(running_vdso()?, Some(build_id)).ok();
     Some(Binary::cached(build_id, leaf, caches).or_else(running)?.file)
+}
+
+/// perf 7.3 records no build id for the vdso, so the kernel's release must tell that it is ours.
+pub(super) fn unlisted_vdso(header: &Header) -> Option<Binary> {
+    const OS_RELEASE: u64 = 4;
+    let recorded = until_nul(header.feature(OS_RELEASE)?.get(4..)?);
+    if fs::read("/proc/sys/kernel/osrelease").ok()?.trim_ascii_end() != recorded {
+        return None;
+    }
+    Binary::of(running_vdso()?, None).ok()
 }
 
 fn running_symbols(build_id: &[u8]) -> Option<Mapped> {
@@ -55,7 +68,7 @@ fn running_vdso() -> Option<Mapped> {
     let end = u64::from_str_radix(end, 16).ok()?;
     let mut image = vec![0; usize::try_from(end.checked_sub(start)?).ok()?];
     os::process_memory(std::process::id()).ok()?.read_exact_at(&mut image, start).ok()?;
-    spooled(&image, Path::new("[vdso]"))
+    spooled(&image, Path::new(VDSO))
 }
 
 fn spooled(bytes: &[u8], name: &Path) -> Option<Mapped> {
