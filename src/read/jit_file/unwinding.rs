@@ -9,7 +9,7 @@ use crate::format::eh_frame::{Fde, Section};
 use crate::format::jitdump::{Body, UNWIND_DATA_OFFSET, record_at};
 use crate::model::{Function, UnwindEntry};
 
-/// Where a entry_ref's entry lies in the dump, and which part of its function it covers.
+/// Where an FDE lies in the dump, and which part of its function it covers.
 #[derive(Clone, Copy)]
 pub struct UnwindRef {
     section_at: usize,
@@ -24,6 +24,20 @@ impl UnwindRef {
         let bytes = file.records().get(self.section_at..)?.get(..self.section_len as usize)?;
         let fde = section(file, bytes).fde_at(self.entry as usize)?;
         Some(UnwindEntry { offset: self.offset, size: self.size, fde })
+    }
+}
+
+impl JitFile {
+    /// The entry that covers the byte at `offset` in `function`.
+    pub fn unwind_entry_at(&self, function: &Function, offset: u64) -> Option<UnwindEntry<'_>> {
+        let own = self.unwind_entries.get(function.first_unwind_entry as usize..)?;
+        let own = own.get(..function.unwind_entries.into())?;
+        let entry = own[..own.partition_point(|entry| u64::from(entry.offset) <= offset)].last()?;
+        if offset - u64::from(entry.offset) < entry.size.into() {
+            entry.resolve(self)
+        } else {
+            None
+        }
     }
 }
 
