@@ -16,29 +16,30 @@ pub struct Visited {
     pub weight: u32,
     /// Whether the options or its JIT file call for a pack.
     pub is_packed: bool,
-    /// A hash of its addresses and unwinding rules, if it has rules.
-    pub rules: Option<u64>,
-    /// The first and the last sample that can show it.
+    /// A hash of its addresses and CFI, if it has CFI.
+    pub cfi: Option<u64>,
+    /// The first sample that can show it.
     pub first_seen: Moment,
-    pub last_seen: Moment,
-    pub samples: u64,
     /// How many processes show it.
     pub images: u64,
     /// The one process that has it, unless it was there at a fork.
     pub owner: Option<ImageId>,
 }
 
+/// Functions that do not overlap, by address.
+pub type Layer<'a> = Vec<&'a Visited>;
+
 /// Functions that overlap, directly or through others. Most are alone in theirs.
 pub struct Cluster<'a> {
     pub range: Range<u64>,
-    /// Nothing else that an unwinder meets lies from here up to its start.
-    pub floor: u64,
-    /// In the order in which samples first show them. No two functions of a layer overlap.
-    pub layers: Vec<Vec<&'a Visited>>,
+    /// In the order in which samples first show them.
+    pub layers: Vec<Layer<'a>>,
+    /// How many of them perf may unwind.
+    unwound: usize,
 }
 
 impl<'a> Cluster<'a> {
-    fn new(mut functions: Vec<&'a Visited>, range: Range<u64>, floor: u64) -> Self {
+    fn new(mut functions: Vec<&'a Visited>, range: Range<u64>) -> Self {
         functions.sort_by_key(|function| (function.first_seen, function.id));
         let mut layers: Vec<Vec<&Visited>> = Vec::new();
         let mut taken = RangeMap::new();
@@ -62,16 +63,28 @@ impl<'a> Cluster<'a> {
         for layer in &mut layers {
             layer.sort_by_key(|function| function.range.start);
         }
-        Self { range, floor, layers }
+        let are_alike = layers.iter().flatten().all(|function| function.cfi == layers[0][0].cfi);
+        let unwound = if are_alike { layers.len() } else { 1 };
+        Self { range, layers, unwound }
     }
 
     pub fn functions(&self) -> impl Iterator<Item = &'a Visited> {
         self.layers.iter().flatten().copied()
     }
 
-    /// Whether one function's rules would be wrong for another at the same address.
-    pub fn is_contested(&self) -> bool {
-        self.functions().any(|function| function.rules != self.layers[0][0].rules)
+    /// Never empty.
+    pub fn unwound_layers(&self) -> &[Layer<'a>] {
+        &self.layers[..self.unwound]
+    }
+
+    /// Those that perf must not unwind. libunwind and libdw both remember CFI by address, and would
+    /// use the first layer's.
+    pub fn colliding_layers(&self) -> &[Layer<'a>] {
+        &self.layers[self.unwound..]
+    }
+
+    pub fn is_packed(&self) -> bool {
+        self.layers[0][0].is_packed
     }
 
     /// The group of its functions, if they all have the same.
@@ -109,50 +122,36 @@ impl Load {
 /// apart from the others. So wherever none has inherited code, each gets runs of its own.
 pub fn runs<'a>(fork_tree: &'a [Visited], file_bounds: &[u64]) -> Vec<Vec<Cluster<'a>>> {
     let all: Vec<&Visited> = fork_tree.iter().collect();
-    let is_owned = |overlapping: &Overlapping| {
-        overlapping.functions.iter().all(|function| function.owner.is_some())
-    };
     let mut runs = Vec::new();
     let mut common = Vec::new();
-    let mut common_floor = 0;
-    let mut reached = 0;
-    for zone in overlapping(&all).chunk_by(|a, b| is_owned(a) == is_owned(b)) {
+    for zone in overlapping(&all).chunk_by(|a, b| a.is_owned() == b.is_owned()) {
         let mut functions: Vec<&Visited> =
             zone.iter().flat_map(|overlapping| overlapping.functions).copied().collect();
         let has_several_owners = functions.iter().any(|it| it.owner != functions[0].owner);
-        let end = zone[zone.len() - 1].range.end;
-        if is_owned(&zone[0]) && has_several_owners {
-            add_runs(&mut runs, &std::mem::take(&mut common), common_floor, file_bounds);
+        if zone[0].is_owned() && has_several_owners {
+            add_runs(&mut runs, &std::mem::take(&mut common), file_bounds);
             functions.sort_by_key(|function| function.owner);
             for own in functions.chunk_by(|a, b| a.owner == b.owner) {
-                add_runs(&mut runs, own, reached, file_bounds);
+                add_runs(&mut runs, own, file_bounds);
             }
-            common_floor = end;
         } else {
             common.append(&mut functions);
         }
-        reached = end;
     }
-    add_runs(&mut runs, &common, common_floor, file_bounds);
+    add_runs(&mut runs, &common, file_bounds);
     runs
 }
 
-fn add_runs<'a>(
-    runs: &mut Vec<Vec<Cluster<'a>>>,
-    functions: &[&'a Visited],
-    mut floor: u64,
-    file_bounds: &[u64],
-) {
-    let mut run = Vec::new();
+fn add_runs<'a>(runs: &mut Vec<Vec<Cluster<'a>>>, functions: &[&'a Visited], file_bounds: &[u64]) {
+    let mut run: Vec<Cluster> = Vec::new();
     for Overlapping { functions, range } in overlapping(functions) {
         let below = &file_bounds[..file_bounds.partition_point(|bound| *bound <= range.start)];
-        if let Some(&bound) = below.last().filter(|bound| **bound >= floor) {
-            floor = bound;
-            runs.extend((!run.is_empty()).then(|| std::mem::take(&mut run)));
+        if let (Some(&bound), Some(previous)) = (below.last(), run.last())
+            && bound >= previous.range.end
+        {
+            runs.push(std::mem::take(&mut run));
         }
-        let end = range.end;
-        run.push(Cluster::new(functions.to_vec(), range, floor));
-        floor = end;
+        run.push(Cluster::new(functions.to_vec(), range));
     }
     runs.push(run);
 }
@@ -160,6 +159,12 @@ fn add_runs<'a>(
 struct Overlapping<'list, 'a> {
     functions: &'list [&'a Visited],
     range: Range<u64>,
+}
+
+impl Overlapping<'_, '_> {
+    fn is_owned(&self) -> bool {
+        self.functions.iter().all(|function| function.owner.is_some())
+    }
 }
 
 /// Cuts a list that is sorted by address wherever no function reaches across, or no file could.

@@ -2,22 +2,19 @@
 //!
 //! perf 7.3 has libdw keep a module, and a descriptor, for every file that it has unwound through
 //! (`libdw__get_entries`). It takes an address's module for the right one if that starts where the
-//! mapped file does, and modules that overlap in any other way lose stacks (`__report_module`). So:
-//!
-//! - Functions that overlap go in files that all end at one address.
-//! - Files that also start at one address share a module, and with it the first one's rules.
-//! - A file that starts a byte higher takes over from those before it, for good.
+//! mapped file does, and modules that overlap in any other way lose stacks (`__report_module`). So
+//! functions that overlap go in files with one extent. Those share a module, and with it the CFI of
+//! the file that was met first.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::clusters::{Cluster, Load, Visited};
+use super::clusters::{Cluster, Layer, Load, Visited};
 use crate::write::elf::MOST_ANCHORED_SPAN;
 
 /// Of the usual 1,024 descriptors, perf's own cache of open files may take half
 /// (`may_cache_fd`), and libdw needs more for the native libraries.
 const MOST_MODULES: u64 = 384;
-/// Bounds how often the rules of a function are copied.
+/// Bounds how often the CFI of a function is copied.
 const MOST_LAYERS_WITH_NEIGHBOURS: usize = 16;
 
 pub struct AnchoredFile<'a> {
@@ -28,91 +25,55 @@ pub struct AnchoredFile<'a> {
     pub neighbours: Vec<&'a Visited>,
 }
 
-#[derive(Default)]
-pub struct Arrangement<'a> {
-    pub files: Vec<AnchoredFile<'a>>,
-    /// At most this many samples pass through a function that gets another's rules.
-    pub samples_in_doubt: u64,
-}
-
-pub fn arrange<'a>(runs: &[Vec<Cluster<'a>>]) -> Arrangement<'a> {
-    let is_packed = |cluster: &Cluster| cluster.layers[0][0].is_packed;
-    let unpacked = runs.iter().flatten().filter(|cluster| !is_packed(cluster));
-    let unpacked_modules: u64 = unpacked.map(modules_when_alone).sum();
-    let must_pack = unpacked_modules > MOST_MODULES;
-    let mut is_alone: Vec<bool> =
-        runs.iter().flatten().map(|cluster| !must_pack && !is_packed(cluster)).collect();
-
-    let mut modules_left = if must_pack { MOST_MODULES } else { MOST_MODULES - unpacked_modules };
-    let mut contested: Vec<_> = (runs.iter().flatten().zip(&mut is_alone))
-        .filter(|(cluster, is_alone)| !**is_alone && cluster.is_contested())
-        .collect();
-    contested.sort_by_cached_key(|(cluster, _)| Reverse(samples(&cluster.layers[1..])));
-    for (cluster, is_alone) in contested {
-        // It also cuts a pack in two.
-        if let Some(left) = modules_left.checked_sub(modules_when_alone(cluster) + images(cluster))
-        {
-            modules_left = left;
-            *is_alone = true;
-        }
-    }
-
-    let mut arrangement = Arrangement::default();
-    let mut is_alone = is_alone.into_iter();
+pub fn arrange<'a>(runs: &[Vec<Cluster<'a>>]) -> Vec<AnchoredFile<'a>> {
+    let unpacked = runs.iter().flatten().filter(|cluster| !cluster.is_packed());
+    let must_pack = unpacked.map(modules_when_alone).sum::<u64>() > MOST_MODULES;
+    let mut files = Vec::new();
     for run in runs {
         let mut pack = Pack::default();
-        for (cluster, is_alone) in run.iter().zip(&mut is_alone) {
+        for cluster in run {
+            let is_alone = !must_pack && !cluster.is_packed();
             if is_alone || !pack.has_room(cluster) {
-                arrangement.add_pack(&std::mem::take(&mut pack).clusters);
+                add_files(&mut files, &std::mem::take(&mut pack).clusters);
             }
-            if is_alone { arrangement.add_alone(cluster) } else { pack.add(cluster) }
+            if is_alone { add_files(&mut files, &[cluster]) } else { pack.add(cluster) }
         }
-        arrangement.add_pack(&pack.clusters);
+        add_files(&mut files, &pack.clusters);
     }
-    arrangement
+    files
 }
 
-impl<'a> Arrangement<'a> {
-    fn add_alone(&mut self, cluster: &Cluster<'a>) {
-        let starts = starts(cluster);
-        let is_contested = cluster.is_contested();
-        for (depth, (layer, &start)) in cluster.layers.iter().zip(&starts).enumerate() {
-            if is_contested && depth > 0 && starts[depth - 1] == start {
-                self.samples_in_doubt += samples(&cluster.layers[depth..=depth]);
-            }
-            let extent = start..cluster.range.end;
-            self.files.push(AnchoredFile {
-                extent,
-                members: layer.clone(),
-                neighbours: Vec::new(),
-            });
+/// Adds a file for each depth of reuse, all with the extent of `clusters`. The layers that perf
+/// never unwinds have files apart, so that their CFI cannot become the module's.
+fn add_files<'a>(files: &mut Vec<AnchoredFile<'a>>, clusters: &[&Cluster<'a>]) {
+    let (Some(first), Some(last)) = (clusters.first(), clusters.last()) else { return };
+    let extent = first.range.start..last.range.end;
+    let unwound = clusters.iter().map(|cluster| cluster.unwound_layers());
+    for (depth, members) in by_depth(unwound.clone()).into_iter().enumerate() {
+        let mut neighbours = Vec::new();
+        if depth < MOST_LAYERS_WITH_NEIGHBOURS {
+            let absent = unwound.clone().filter(|layers| layers.len() <= depth);
+            neighbours.extend(absent.flat_map(|layers| &layers[0]).filter(|it| it.cfi.is_some()));
         }
+        files.push(AnchoredFile { extent: extent.clone(), members, neighbours });
     }
+    for members in by_depth(clusters.iter().map(|cluster| cluster.colliding_layers())) {
+        files.push(AnchoredFile { extent: extent.clone(), members, neighbours: Vec::new() });
+    }
+}
 
-    fn add_pack(&mut self, clusters: &[&Cluster<'a>]) {
-        let (Some(first), Some(last)) = (clusters.first(), clusters.last()) else { return };
-        let mut layers: Vec<Vec<&Visited>> = Vec::new();
-        for cluster in clusters {
-            layers.resize(layers.len().max(cluster.layers.len()), Vec::new());
-            for (all, own) in layers.iter_mut().zip(&cluster.layers) {
-                all.extend(own);
-            }
-            if cluster.is_contested() {
-                self.samples_in_doubt += samples(&cluster.layers[1..]);
-            }
-        }
-        for (depth, members) in layers.into_iter().enumerate() {
-            let neighbours = if depth < MOST_LAYERS_WITH_NEIGHBOURS {
-                let absent = clusters.iter().filter(|cluster| cluster.layers.len() <= depth);
-                let latest = absent.flat_map(|cluster| &cluster.layers[cluster.layers.len() - 1]);
-                latest.copied().filter(|function| function.rules.is_some()).collect()
-            } else {
-                Vec::new()
-            };
-            let extent = first.range.start..last.range.end;
-            self.files.push(AnchoredFile { extent, members, neighbours });
+/// Joins the first layers of all clusters, then the second, and so on.
+fn by_depth<'list, 'a: 'list>(
+    clusters: impl Iterator<Item = &'list [Layer<'a>]>,
+) -> Vec<Layer<'a>> {
+    let mut joined: Vec<Layer> = Vec::new();
+    for layers in clusters {
+        joined.resize(joined.len().max(layers.len()), Vec::new());
+        for (all, own) in joined.iter_mut().zip(layers) {
+            all.extend(own);
         }
     }
+    joined
 }
 
 /// Neighbouring clusters that share an extent, with one file for each depth.
@@ -142,38 +103,7 @@ impl<'run, 'a> Pack<'run, 'a> {
     }
 }
 
-/// Where the file of each layer starts if the cluster has an extent of its own.
-///
-/// A layer can take over only once no sample shows an earlier one any more, and each that does
-/// needs a free byte below the cluster.
-fn starts(cluster: &Cluster) -> Vec<u64> {
-    let Range { start, end } = cluster.range;
-    let lowest = cluster.floor.max(end.saturating_sub(MOST_ANCHORED_SPAN));
-    let most_steps = if cluster.is_contested() { start.saturating_sub(lowest) } else { 0 };
-    let mut steps = 0;
-    let mut last_seen = None;
-    let mut steps_before = Vec::new();
-    for layer in &cluster.layers {
-        let first_seen = layer.iter().map(|function| function.first_seen).min();
-        if steps < most_steps && last_seen.is_some() && last_seen < first_seen {
-            steps += 1;
-        }
-        steps_before.push(steps);
-        last_seen = last_seen.max(layer.iter().map(|function| function.last_seen).max());
-    }
-    steps_before.into_iter().map(|before| start - steps + before).collect()
-}
-
-fn modules_when_alone(cluster: &Cluster) -> u64 {
-    let starts = starts(cluster);
-    images(cluster) * (starts[starts.len() - 1] - starts[0] + 1)
-}
-
 /// Each process opens the files for itself.
-fn images(cluster: &Cluster) -> u64 {
+fn modules_when_alone(cluster: &Cluster) -> u64 {
     cluster.functions().map(|function| function.images).max().unwrap_or(1)
-}
-
-fn samples(layers: &[Vec<&Visited>]) -> u64 {
-    layers.iter().flatten().map(|function| function.samples).sum()
 }

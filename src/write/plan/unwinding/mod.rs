@@ -6,7 +6,7 @@ mod second_mappings;
 
 use rustc_hash::FxHashMap;
 
-use self::clusters::Visited;
+use self::clusters::{Cluster, Visited};
 use self::extents::AnchoredFile;
 pub use self::second_mappings::Cover;
 use super::choice::{Choice, Storage};
@@ -29,7 +29,7 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
         // stack gets through it. perf can name such code by the binary's own symbols.
         if let Some(Backing::File(file)) =
             processes.mapping_at(image, start, first).map(|it| it.backing)
-            && *is_native.entry(file).or_insert_with(|| request.is_native(file))
+            && *is_native.entry(file).or_insert_with(|| request.binaries.is_native(file))
         {
             plan.slots[id] = None;
             plan.left_to_binaries += 1;
@@ -48,9 +48,10 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
         functions.sort_unstable_by_key(|function| (function.range.start, function.id));
     }
     let runs = fork_trees.iter().flat_map(|(id, functions)| clusters::runs(functions, &bounds[id]));
-    let arrangement = extents::arrange(&runs.collect::<Vec<_>>());
-    plan.samples_in_doubt = arrangement.samples_in_doubt;
-    for file in arrangement.files {
+    let runs: Vec<_> = runs.collect();
+    let colliding = runs.iter().flatten().flat_map(Cluster::colliding_layers);
+    plan.colliding = colliding.flatten().map(|function| function.id).collect();
+    for file in extents::arrange(&runs) {
         add_file(plan, choice, file);
     }
     second_mappings::add(plan, request);
@@ -58,8 +59,7 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
 }
 
 fn visited(request: &Request, visits: &[Visit]) -> Visited {
-    let all = visits[1..].iter().fold(visits[0], Visit::with);
-    let id = all.function;
+    let id = visits[0].function;
     let function = &request.jit_code.functions[id];
     Visited {
         id,
@@ -68,10 +68,8 @@ fn visited(request: &Request, visits: &[Visit]) -> Visited {
         group: Group { has_code: false, has_lines: false, ..request.group(id) },
         weight: request.weight(id),
         is_packed: request.is_packed(id),
-        rules: Cfi::hash_of(&request.symbols.file(id).unwind_entries(function), function.start),
-        first_seen: all.first,
-        last_seen: all.last,
-        samples: all.samples,
+        cfi: Cfi::hash_of(&request.symbols.file(id).unwind_entries(function), function.start),
+        first_seen: visits.iter().map(|visit| visit.first).fold(visits[0].first, Ord::min),
         images: visits.len() as u64,
         owner: None,
     }
@@ -101,7 +99,7 @@ fn add_file(plan: &mut Plan, choice: &Choice, file: AnchoredFile) {
     }
 }
 
-/// The sorted ends of the file mappings of every process in each of `fork trees`.
+/// The sorted ends of the file mappings of every process in each of `fork_trees`.
 fn file_bounds(
     processes: &Processes,
     fork_trees: &FxHashMap<ImageId, Vec<Visited>>,

@@ -68,7 +68,7 @@ fn second_mappings<'run>(request: &Request<'run>, image: ImageId) -> Vec<SecondM
             && skipped <= length(first) - length(mapping)
             && first.range.start + skipped != mapping.range.start
             && length(mapping) <= MOST_ANCHORED_SPAN
-            && request.is_native(file)
+            && request.binaries.is_native(file)
         {
             let start = first.range.start + skipped;
             found.push(SecondMapping { mapping, original: start..start + length(mapping) });
