@@ -86,6 +86,7 @@ codes! {
     NOT_INJECTED = advisory "not-injected";
     ROWS_APART = advisory "rows-apart";
     UNWIND_REUSED = advisory "unwind-reused";
+    STACKS_CUT = advisory "stacks-cut";
     CAPTURE_LATE = advisory "capture-late";
     BUNDLE_REPLACED = advisory "bundle-replaced";
     INTERPRETED_CODE = advisory "interpreted-code";

@@ -36,6 +36,10 @@ pub struct Options {
     pub source_maps: bool,
     /// Use dumps and maps that other users own in world-writable folders.
     pub force: bool,
+    /// Replace copies of the stack by call chains. `record` does so if it chose DWARF stacks itself.
+    pub(crate) converts_stacks: bool,
+    /// Warn if many stacks miss their roots, with the advice that suits `record`.
+    pub(crate) warns_of_cut_stacks: bool,
 }
 
 impl Options {
@@ -52,6 +56,8 @@ impl Options {
             by_function: false,
             source_maps: false,
             force: false,
+            converts_stacks: false,
+            warns_of_cut_stacks: false,
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{args, bad_usage, json, progress, status, summary};
 use crate::api::{Options, Result, Warning};
 use crate::command::inject::{self, Reporting};
 use crate::os::{PathKind, file_id, id_at, is_same_destination, standard_input};
-use crate::write::buildid_cache;
+use crate::read::binaries::usual_caches;
 
 const DEFAULT_INPUT: &str = "perf.data";
 
@@ -92,7 +92,7 @@ pub fn options_of(flags: &args::Injection, input: PathBuf) -> anyhow::Result<Opt
     let no_cache = "--buildid-cache needs HOME or PERF_BUILDID_DIR; set one, or use --buildid-dir";
     let perfs_own = flags
         .buildid_cache
-        .then(|| buildid_cache::usual_caches().into_iter().next().context(no_cache))
+        .then(|| usual_caches().into_iter().next().context(no_cache))
         .transpose()?;
     Ok(Options {
         input,
@@ -105,6 +105,8 @@ pub fn options_of(flags: &args::Injection, input: PathBuf) -> anyhow::Result<Opt
         by_function: flags.by_function,
         source_maps: flags.source_maps,
         force: flags.search.force,
+        converts_stacks: false,
+        warns_of_cut_stacks: false,
     })
 }
 

@@ -2,11 +2,13 @@
 
 use crate::api::{Options, Result};
 use crate::os::Mapped;
+use crate::read::binaries::Binaries;
 use crate::read::discovery::discover;
 use crate::read::recording::{Input, Recording};
 use crate::resolve::naming::Resolver;
 use crate::resolve::ownership::{self, Discovery};
 use crate::resolve::samples::Usage;
+use crate::resolve::stacks::Stacks;
 use crate::resolve::symbols::Symbols;
 use crate::util::Progress;
 use crate::write::plan::Plan;
@@ -14,8 +16,12 @@ use crate::write::plan::Plan;
 pub struct Analysis<'run> {
     pub recording: &'run Recording<'run>,
     pub discovery: &'run Discovery,
+    #[allow(dead_code)] // Until calls are named.
+    pub binaries: &'run Binaries<'run>,
     pub symbols: Symbols<'run>,
-    pub resolver: Resolver<'run>,
+    pub resolver: &'run Resolver<'run>,
+    /// `None` unless the samples hold copies of the stack that can be unwound here.
+    pub stacks: Option<Stacks<'run>>,
     pub usage: Usage,
     pub plan: Plan,
 }
@@ -40,12 +46,17 @@ pub fn analyse<T>(
             Usage::new(recording, &resolver, progress).map(|usage| (resolver, usage))
         },
     );
-    let (resolver, usage) = matched?;
+    let (ref resolver, usage) = matched?;
     progress.end_phase("match samples");
 
-    let plan = Plan::new(recording, &symbols, &usage, options);
+    let binaries = &Binaries::new(recording, options);
+    let stacks = Stacks::new(recording, discovery, resolver, binaries);
+    let plan = Plan::new(recording, binaries, &symbols, &usage, options);
     progress.end_phase("plan files");
-    then(&Analysis { recording, discovery, symbols, resolver, usage, plan }, progress)
+    then(
+        &Analysis { recording, discovery, binaries, symbols, resolver, stacks, usage, plan },
+        progress,
+    )
 }
 
 impl Analysis<'_> {

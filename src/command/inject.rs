@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::analysis::analyse;
+use super::analysis::{Analysis, analyse};
 use super::report;
 use super::report::{Outcome, Sampled};
 use crate::api::setting::OUTPUT;
-use crate::api::{Options, Report, Result};
+use crate::api::{Options, Report, Result, Warning};
 use crate::os::{Mapped, PathKind, ProtectedPaths};
+use crate::resolve::stacks::are_converted;
 use crate::util::Progress;
+use crate::write::call_chains::{AllStacks, CollidingStacks};
 use crate::write::elf_files;
 use crate::write::mappings::Mappings;
 use crate::write::recording::Destination;
@@ -36,7 +38,7 @@ pub struct Reporting<'a> {
 pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> Result<Outcome> {
     let output = output_path(options);
     analyse(options, progress, |analysis, progress| {
-        let super::analysis::Analysis { recording, plan, symbols, resolver, usage, .. } = analysis;
+        let Analysis { recording, plan, symbols, resolver, usage, .. } = analysis;
         let mut protected = ProtectedPaths::default();
         protected.add_input(&options.input);
         analysis.inputs().for_each(|input| protected.add_input(input.path()));
@@ -56,20 +58,48 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         progress.end_phase("write ELFs");
         let written = stored.and_then(|stored| {
             let mut mappings = Mappings::new(resolver, usage, plan, &stored);
-            Ok((destination.write(recording, &mut mappings, None, progress)?, stored.note()))
+            let warnings = write(analysis, options, &mut destination, &mut mappings, progress)?;
+            Ok((warnings, stored.note()))
         });
+        let stack_counts = report::count_stacks(analysis, options);
         // An input that changed is the cause of whatever else went wrong.
         analysis.inputs().try_for_each(Mapped::check_unchanged)?;
         let (warnings, note) = written?;
         let sampled = sampled?;
+        let stack_counts = stack_counts?;
         destination.publish()?;
         progress.end_phase("write recording");
 
         let mut outcome = report::of(analysis, options, sampled);
+        outcome.add_cut_stacks(recording, options, &stack_counts);
         outcome.report.warnings.extend(warnings);
         outcome.notes.extend(note);
         Ok(outcome)
     })
+}
+
+/// Writes the recording, with those of its samples rewritten that need it.
+fn write(
+    analysis: &Analysis,
+    options: &Options,
+    destination: &mut Destination,
+    mappings: &mut Mappings,
+    progress: &Progress,
+) -> Result<Vec<Warning>> {
+    let Analysis { recording, resolver, stacks, plan, .. } = analysis;
+    if let Some(stacks) = stacks
+        && are_converted(recording, options)
+    {
+        let mut all = AllStacks(stacks.unwinder());
+        return destination.write(recording, mappings, Some(&mut all), progress);
+    }
+    if plan.colliding.is_empty() {
+        return destination.write(recording, mappings, None, progress);
+    }
+    let mut colliding = CollidingStacks::new(recording, resolver, stacks.as_ref(), &plan.colliding);
+    let mut warnings = destination.write(recording, mappings, Some(&mut colliding), progress)?;
+    warnings.extend(colliding.warning());
+    Ok(warnings)
 }
 
 pub fn output_path(options: &Options) -> PathBuf {

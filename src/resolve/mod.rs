@@ -3,4 +3,5 @@
 pub mod naming;
 pub mod ownership;
 pub mod samples;
+pub mod stacks;
 pub mod symbols;

@@ -1,7 +1,7 @@
 //! Plans and writes the ELF files, and the recording that maps them.
 
-pub mod binaries;
 pub mod buildid_cache;
+pub mod call_chains;
 pub mod elf;
 pub mod elf_files;
 pub mod mappings;

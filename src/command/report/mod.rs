@@ -5,12 +5,14 @@ mod earlier;
 mod faults;
 mod interpreted;
 mod sampled;
+mod stacks;
 mod unneeded;
 mod unreported;
 
 use std::path::Path;
 
 pub use sampled::Sampled;
+pub use stacks::count_stacks;
 
 use super::analysis::Analysis;
 use crate::api::{Code, Options, Repair, Report, Samples, SourceReport, Warning};
@@ -84,13 +86,6 @@ pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Outcome {
         let moves = counted(plan.moves_without_unwinding, "moved function");
         let cause = format!("stacks may end at {moves}, as copies of them would be too large");
         outcome.warn(Code::UNWIND_LOST, &cause, "record with frame pointers");
-    }
-    if plan.samples_in_doubt > 0 {
-        let samples = counted(plan.samples_in_doubt.min(recording.samples), "sample");
-        let cause = format!(
-            "up to {samples} may get wrong callers, as perf unwinds some reused addresses by the rules of their first function"
-        );
-        outcome.warn(Code::UNWIND_REUSED, &cause, "record with frame pointers");
     }
     if plan.left_to_binaries > 0 {
         let functions = counted(plan.left_to_binaries, "function");

@@ -1,16 +1,14 @@
 //! perf's build-id cache: a file lies in `NAME/ID/`, and `.build-id/` has a link to that by id.
 
-mod location;
-
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub use location::usual_caches;
 use object::Object;
 
 use crate::api::setting::BUILDID_DIR;
 use crate::api::{Error, Result};
 use crate::os::{Access, Folder, Mapped, put_copy};
+use crate::read::binaries::{below_root, link_of};
 
 pub struct Cache {
     root: Folder,
@@ -67,36 +65,4 @@ pub fn build_id_at(path: &Path) -> Option<Vec<u8>> {
 
 fn entry_of(name: &Path, build_id: &[u8]) -> PathBuf {
     below_root(name).join(hex::encode(build_id))
-}
-
-/// `.build-id/` and the id, split after its first byte.
-pub fn link_of(build_id: &[u8]) -> PathBuf {
-    let (first, rest) = build_id.split_at(build_id.len().min(1));
-    [".build-id", &hex::encode(first), &hex::encode(rest)].iter().collect()
-}
-
-/// `path` as a relative one that cannot climb out of the folder that it is joined to.
-pub fn below_root(path: &Path) -> PathBuf {
-    let mut inside = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::Normal(name) => inside.push(name),
-            Component::ParentDir => {
-                inside = inside.parent().map(Path::to_owned).unwrap_or_default()
-            }
-            _ => {}
-        }
-    }
-    inside
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn paths_cannot_climb_out() {
-        assert_eq!(below_root("/../../a/./b/../c".as_ref()), Path::new("a/c"));
-        assert_eq!(below_root("a/../..".as_ref()), Path::new(""));
-    }
 }

@@ -19,6 +19,7 @@ pub use unwinding::Cover;
 
 use crate::api::Options;
 use crate::model::{ElfId, FunctionId};
+use crate::read::binaries::Binaries;
 use crate::read::recording::Recording;
 use crate::resolve::samples::Usage;
 use crate::resolve::symbols::Symbols;
@@ -39,8 +40,8 @@ pub struct Plan {
     generations: FxHashMap<FunctionId, u16>,
     /// Sampled moves that were refused a copy of their own, so that stacks may end at them.
     pub moves_without_unwinding: u64,
-    /// At most this many samples pass through a function that perf may unwind by another's CFI.
-    pub samples_in_doubt: u64,
+    /// The functions that perf would unwind by the CFI of another that held their address.
+    pub colliding: FxHashSet<FunctionId>,
     /// Functions in stacks that are not mapped, because they lie inside a native binary.
     pub left_to_binaries: u64,
 }
@@ -61,8 +62,14 @@ pub struct Slot {
 }
 
 impl Plan {
-    pub fn new(recording: &Recording, symbols: &Symbols, usage: &Usage, options: &Options) -> Self {
-        let request = &Request::new(recording, symbols, usage, options);
+    pub fn new(
+        recording: &Recording,
+        binaries: &Binaries,
+        symbols: &Symbols,
+        usage: &Usage,
+        options: &Options,
+    ) -> Self {
+        let request = &Request::new(recording, binaries, symbols, usage, options);
         let choice = Choice::new(request);
         let mut plan = Self {
             files: IndexVec::new(),
@@ -72,7 +79,7 @@ impl Plan {
             generations: generations::of(request),
             moves_without_unwinding: choice.moves_without_unwinding,
             covers: Vec::new(),
-            samples_in_doubt: 0,
+            colliding: FxHashSet::default(),
             left_to_binaries: 0,
         };
         match symbols.stable_names() {

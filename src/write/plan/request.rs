@@ -6,17 +6,18 @@ use index_vec::IndexVec;
 use indexmap::IndexSet;
 
 use crate::api::Options;
-use crate::model::{FunctionId, JitFileId, MappedFileId};
+use crate::model::{FunctionId, JitFileId};
 use crate::os::folder_of;
+use crate::read::binaries::Binaries;
 use crate::read::recording::{Processes, Recording};
 use crate::resolve::ownership::JitCode;
 use crate::resolve::samples::Usage;
+use crate::resolve::stacks::are_converted;
 use crate::resolve::symbols::Symbols;
 use crate::util::limits;
-use crate::write::binaries;
 
 pub struct Request<'run> {
-    pub recording: &'run Recording<'run>,
+    pub binaries: &'run Binaries<'run>,
     pub processes: &'run Processes,
     pub jit_code: &'run JitCode,
     pub symbols: &'run Symbols<'run>,
@@ -42,6 +43,7 @@ pub struct Group {
 impl<'run> Request<'run> {
     pub fn new(
         recording: &'run Recording,
+        binaries: &'run Binaries,
         symbols: &'run Symbols,
         usage: &'run Usage,
         options: &'run Options,
@@ -52,14 +54,16 @@ impl<'run> Request<'run> {
             (folder, matched.pid, file.target, file.bytes.access())
         });
         Self {
-            recording,
+            binaries,
             processes: &recording.processes,
             jit_code: symbols.jit_code,
             symbols,
             usage,
             options,
             // With aux trace every function counts as seen, and none is known to be in a stack.
-            is_unwound: recording.events.have_stack_copies() && !recording.has_aux_trace,
+            is_unwound: recording.events.have_stack_copies()
+                && !recording.has_aux_trace
+                && !are_converted(recording, options),
             jit_file_bytes: files.map(|file| file.bytes.len() as u64).sum(),
             groups: number_alike(keys),
         }
@@ -77,10 +81,6 @@ impl<'run> Request<'run> {
         self.options.pack
             || self.options.by_function
             || self.jit_code.matched_file_of(id).is_fallback()
-    }
-
-    pub fn is_native(&self, file: MappedFileId) -> bool {
-        binaries::is_native(self.recording, &self.processes.files[file])
     }
 
     /// What a further copy of a function costs, in bytes.
