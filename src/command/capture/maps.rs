@@ -22,8 +22,8 @@ use crate::os::signals::SignalQueue;
 use crate::os::{FileId, FolderWatch};
 
 /// How often to look for processes that have exited, and for writes that no event told of.
-const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
-/// How often to note that a map has not grown. Samples since then can be in doubt when it does.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How often to note that a map has not grown. Samples since then can be ambiguous when it does.
 const QUIET_INTERVAL: Duration = Duration::from_millis(4);
 /// Waking a waiter costs the writer more than its write. So for a while after one write, capture
 /// does not wait for the next, but looks for it at about the pace at which it would be woken.
@@ -39,7 +39,7 @@ pub struct Maps<'run> {
     /// Where the entries of earlier processes end.
     stale: HashMap<OsString, Bookmark>,
     refused: HashSet<FileId>,
-    last_sweep: Instant,
+    last_poll: Instant,
     last_write: Option<Instant>,
     captured: Captured,
     warn: &'run dyn Fn(Warning),
@@ -76,29 +76,29 @@ impl<'run> Maps<'run> {
             followers: HashMap::new(),
             stale,
             refused: HashSet::new(),
-            last_sweep: Instant::now(),
+            last_poll: Instant::now(),
             last_write: None,
             captured: Captured::default(),
             warn,
         })
     }
 
-    /// Waits for a write, a signal or the next sweep, and deals with what is new.
+    /// Waits for a write, a signal or the next poll, and deals with what is new.
     pub fn step(&mut self, signals: &SignalQueue) {
         if self.last_write.is_some_and(|last| last.elapsed() < BURST) {
             std::thread::sleep(BURST_INTERVAL);
         } else {
-            let timeout = if self.followers.is_empty() { SWEEP_INTERVAL } else { QUIET_INTERVAL };
+            let timeout = if self.followers.is_empty() { POLL_INTERVAL } else { QUIET_INTERVAL };
             self.take_events(timeout, signals);
         }
         self.drain(signals);
-        if self.last_sweep.elapsed() >= SWEEP_INTERVAL {
+        if self.last_poll.elapsed() >= POLL_INTERVAL {
             for follower in self.followers.values_mut() {
                 follower.catch_up(&mut self.dumps);
                 follower.warn_if_shared();
             }
             self.retire(|follower| !follower.is_running());
-            self.last_sweep = Instant::now();
+            self.last_poll = Instant::now();
         }
     }
 
@@ -152,7 +152,7 @@ impl<'run> Maps<'run> {
             }
         };
         self.watch.forget(name);
-        // Without a watch, each sweep still reads the map.
+        // Without a watch, each poll still reads the map.
         let is_watched = self.watch.follow(&file, name).is_ok();
         let tail = Tail::new(file, self.stale.remove(name).unwrap_or_default());
         let follower = match self.followers.remove(name) {

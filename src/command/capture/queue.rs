@@ -35,7 +35,7 @@ impl Queue {
         self.latest.insert(entry.start..entry.start + entry.size, number, |taken, older_number| {
             let Some(index) = older_number.checked_sub(self.first_number) else { return };
             let older = &mut self.entries[index as usize];
-            // YJIT writes each block over the jump that ends the one before, which images on.
+            // YJIT writes each block over the jump that ends the one before, which lives on.
             let is_continued = older_number + 1 == number
                 && taken.start > older.start
                 && taken.end == older.start + older.size

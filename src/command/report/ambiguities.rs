@@ -1,4 +1,4 @@
-//! Tells of the samples whose name is in doubt.
+//! Tells of the samples whose name is ambiguous.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ impl Outcome {
         discovery: &Discovery,
         counts: &SampleCounts,
     ) {
-        for (&(matched, ambiguity), &count) in counts.in_doubt.iter().collect::<BTreeMap<_, _>>() {
+        for (&(matched, ambiguity), &count) in counts.ambiguous.iter().collect::<BTreeMap<_, _>>() {
             let clock_advice = clock_advice(recording, &discovery.jit_code.matched_files[matched]);
             let (code, what, advice) = match ambiguity {
                 Ambiguity::EstimatedClock => (

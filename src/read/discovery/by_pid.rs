@@ -47,8 +47,8 @@ impl Matcher<'_> {
         let mut lacking: FxHashMap<ImageId, isize> = FxHashMap::default();
         processes.markers.iter().for_each(|marker| *lacking.entry(marker.image).or_default() += 1);
         for found in &self.matches {
-            let heirs = found.early_mappers.iter().filter(|&&image| image != found.score.image);
-            heirs
+            let children = found.early_mappers.iter().filter(|&&image| image != found.score.image);
+            children
                 .chain([&found.score.image])
                 .for_each(|&image| *lacking.entry(image).or_default() -= 1);
         }

@@ -19,7 +19,7 @@ use crate::read::jit_file::{Format, Parsed};
 
 /// Maps that have been read and are nobody's yet. Many containers' maps can have one name.
 #[derive(Default)]
-struct Shelf {
+struct MapCache {
     maps: FxHashMap<FileId, Result<Parsed, Warning>>,
     namesakes: FxHashMap<Pid, (Vec<FileId>, Shortlist)>,
 }
@@ -36,7 +36,7 @@ impl Matcher<'_> {
                 .iter()
                 .any(|&id| processes.has_jit_memory(id))
         };
-        let mut shelf = Shelf::default();
+        let mut cache = MapCache::default();
         for (id, image) in processes.images.iter_enumerated() {
             if processes.images_of(image.pid).last() == Some(&id)
                 && !processes.is_injected(image.pid)
@@ -45,7 +45,7 @@ impl Matcher<'_> {
                 let live_inner =
                     || is_running.then(|| os::inner_pid(image.pid.0)).flatten().map(Pid);
                 let inner = inner_pids.get(&image.pid).copied().or_else(live_inner);
-                self.match_map(&mut shelf, id, inner, has_jit(id));
+                self.match_map(&mut cache, id, inner, has_jit(id));
             }
         }
         let foreign = self.foreign_maps();
@@ -78,7 +78,13 @@ impl Matcher<'_> {
     }
 
     /// Takes the best of the maps that have the image's PID, or the `inner` one of its container.
-    fn match_map(&mut self, shelf: &mut Shelf, image: ImageId, inner: Option<Pid>, has_jit: bool) {
+    fn match_map(
+        &mut self,
+        cache: &mut MapCache,
+        image: ImageId,
+        inner: Option<Pid>,
+        has_jit: bool,
+    ) {
         let outer = self.processes.images[image].pid;
         let mut scored: Vec<(FileId, Score)> = Vec::new();
         for pid in [outer].into_iter().chain(inner.filter(|&inner| inner != outer)) {
@@ -86,8 +92,8 @@ impl Matcher<'_> {
             if has_jit {
                 self.note_search(image, &recorded);
             }
-            for file in self.map_candidates(shelf, image, pid, &recorded) {
-                let score = self.score_by_pid(&shelf.maps[&file], image);
+            for file in self.map_candidates(cache, image, pid, &recorded) {
+                let score = self.score_by_pid(&cache.maps[&file], image);
                 // Many containers share an inner PID, so there the addresses must agree.
                 scored.extend(
                     score
@@ -96,7 +102,7 @@ impl Matcher<'_> {
                 );
             }
         }
-        let bytes = |file| shelf.maps[file].as_ref().ok().map(|map| &map.file.bytes[..]);
+        let bytes = |file| cache.maps[file].as_ref().ok().map(|map| &map.file.bytes[..]);
         // A late copy is as good as its original.
         let is_vouched_for =
             |copy| scored.iter().any(|(file, score)| !score.is_newer && bytes(file) == bytes(copy));
@@ -106,21 +112,21 @@ impl Matcher<'_> {
         // Of equals, `max_by_key` gives the last.
         let best = vouched.rev().max_by_key(|(_, score)| (score.grade(), !score.is_newer));
         if let Some((file, score)) = best
-            && let Some(Ok(parsed)) = shelf.maps.remove(&file)
+            && let Some(Ok(parsed)) = cache.maps.remove(&file)
         {
             self.accept(parsed, score);
         }
     }
 
-    /// The maps of `pid` that could be a process image's, in the order of preference. All are on the shelf.
+    /// The maps of `pid` that could be a process image's, in the order of preference. All are in the cache.
     fn map_candidates(
         &self,
-        shelf: &mut Shelf,
+        cache: &mut MapCache,
         image: ImageId,
         pid: Pid,
         recorded: &Path,
     ) -> Vec<FileId> {
-        let shelve = |maps: &mut FxHashMap<_, _>, mut files: Vec<(FileId, PathBuf)>| {
+        let read_all = |maps: &mut FxHashMap<_, _>, mut files: Vec<(FileId, PathBuf)>| {
             files.retain(|(file, _)| !self.tried.contains(file));
             let unread = files.par_iter().filter(|(file, _)| !maps.contains_key(file));
             let read: Vec<_> = unread
@@ -129,9 +135,9 @@ impl Matcher<'_> {
             maps.extend(read);
             files.into_iter().map(|(file, _)| file).collect::<Vec<_>>()
         };
-        let Shelf { maps, namesakes } = shelf;
+        let MapCache { maps, namesakes } = cache;
         let (listed, shortlist) = namesakes.entry(pid).or_insert_with(|| {
-            let files = shelve(maps, self.finder.namesakes(recorded));
+            let files = read_all(maps, self.finder.namesakes(recorded));
             let numbered = files.iter().enumerate();
             let shortlist = Shortlist::new(
                 numbered.filter_map(|(number, file)| Some((number, maps[file].as_ref().ok()?))),
@@ -146,7 +152,7 @@ impl Matcher<'_> {
                 .map(|number| listed[number])
                 .collect(),
         };
-        for file in shelve(maps, self.finder.at_known_paths(image, recorded)) {
+        for file in read_all(maps, self.finder.at_known_paths(image, recorded)) {
             files.extend((!files.contains(&file)).then_some(file));
         }
         files.retain(|file| !self.tried.contains(file) && maps.contains_key(file));

@@ -129,15 +129,15 @@ impl<'run> Matcher<'run> {
         let shortlist = Shortlist::new(
             parsed.iter().enumerate().filter_map(|(number, file)| Some((number, file.as_ref()?))),
         );
-        let mut suitors = vec![Vec::new(); files.len()];
+        let mut candidates = vec![Vec::new(); files.len()];
         for &image in unmatched.iter().filter(|_| !files.is_empty()) {
             shortlist
                 .in_memory_of(self.processes, image)
                 .into_iter()
-                .for_each(|file| suitors[file].push(image));
+                .for_each(|file| candidates[file].push(image));
         }
         for ((Foreign { path, pid, .. }, parsed), mut images) in
-            files.into_iter().zip(parsed).zip(suitors)
+            files.into_iter().zip(parsed).zip(candidates)
         {
             images.retain(|image| !self.matched.contains(image));
             let score = parsed

@@ -71,7 +71,7 @@ impl Score {
         if score.inside > 0 || score.outside == 0 || !has_evidence || recording.has_lost_records {
             return Ok(score);
         }
-        let seen = recording.whereabouts(id);
+        let seen = recording.unmapped_samples(id);
         let was_moved =
             seen.is_some_and(|seen| all.iter().any(|function| seen.ran_unmapped(function.range())));
         // V8 lists its builtins, and bytecode in memory that is not executable, before it compiles.
@@ -134,7 +134,7 @@ impl Score {
         }
     }
 
-    /// How much of the source fits, in quarters.
+    /// How much of the file fits, in quarters.
     pub fn grade(&self) -> u32 {
         (4 * self.inside).div_ceil((self.inside + self.outside).max(1))
     }
@@ -151,10 +151,10 @@ impl Score {
         let shared = |score: &Self| {
             recording.processes.mapping_at(score.image, start, Moment::end_of(Time::END))?.shared
         };
-        let is_kin = |other: &Self| {
+        let is_related = |other: &Self| {
             image(other).fork_tree == image(first).fork_tree
                 || shared(first).is_some() && shared(other) == shared(first)
         };
-        best.all(is_kin).then_some(*first)
+        best.all(is_related).then_some(*first)
     }
 }

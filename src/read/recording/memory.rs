@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::format::perf_data::side_band;
 use crate::model::{MappedFileId, Moment, SharedId, Time};
-use crate::util::{RangeIndex, intersection};
+use crate::util::{Probe, RangeIndex};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MappedFile {
@@ -168,25 +168,23 @@ impl Memory {
         self.indexes.as_deref().map_or(&[], |[_, files, _]| files.bounds())
     }
 
-    /// What `address` was at any time, with JIT memory taking precedence.
-    pub fn kind_at(&self, address: u64) -> MemoryKind {
+    /// What the address was at any time, with JIT memory taking precedence.
+    pub fn kind(&self, probe: &Probe) -> MemoryKind {
         match self.indexes.as_deref() {
-            Some([_, _, jit]) if jit.last(address).is_some() => MemoryKind::JitMemory,
-            Some([_, files, _]) if files.last(address).is_some() => MemoryKind::File,
+            Some([_, _, jit]) if jit.last(probe).is_some() => MemoryKind::JitMemory,
+            Some([_, files, _]) if files.last(probe).is_some() => MemoryKind::File,
             _ => MemoryKind::Unknown,
         }
     }
 
-    /// Also narrows `cell` to the addresses that have the same view.
-    pub fn view(&self, address: u64, moment: Moment, cell: &mut Range<u64>) -> View<'_> {
+    pub fn view(&self, probe: &Probe, moment: Moment) -> View<'_> {
         let Some([all, files, _]) = self.indexes.as_deref() else {
             return View::default();
         };
         let get = |id: Option<u32>| id.map(|id| &self.mappings[id as usize]);
         let happened = |id: u32| self.mappings[id as usize].moment <= moment;
-        let any = all.around(address, happened);
-        let file = files.around(address, happened);
-        *cell = intersection(cell, &any.cell);
+        let any = all.around(probe, happened);
+        let file = files.around(probe, happened);
         View {
             last: get(any.before),
             last_file: get(file.before),

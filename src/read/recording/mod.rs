@@ -6,8 +6,8 @@ mod memory;
 mod moved_text;
 mod processes;
 mod scan;
+mod unmapped;
 mod walk;
-mod whereabouts;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -23,8 +23,8 @@ pub use moved_text::MovedText;
 pub use processes::{Marker, ProcessImage, Processes};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
+use unmapped::UnmappedSamples;
 pub use walk::Span;
-pub use whereabouts::Whereabouts;
 
 use crate::api::Result;
 use crate::format::perf_data::side_band::TimeConversion;
@@ -50,7 +50,7 @@ pub struct Recording<'input> {
     pub compression: Option<u32>,
     /// What is missing from the ends of its files.
     pub losses: Vec<(PathBuf, Damage)>,
-    whereabouts: OnceLock<FxHashMap<ImageId, Whereabouts>>,
+    unmapped_samples: OnceLock<FxHashMap<ImageId, UnmappedSamples>>,
 }
 
 impl<'input> Recording<'input> {
@@ -146,8 +146,8 @@ impl<'input> Recording<'input> {
     }
 
     /// Where a process image was sampled outside its files. The first call reads all samples.
-    pub fn whereabouts(&self, image: ImageId) -> Option<&Whereabouts> {
-        self.whereabouts.get_or_init(|| whereabouts::find(self)).get(&image)
+    pub fn unmapped_samples(&self, image: ImageId) -> Option<&UnmappedSamples> {
+        self.unmapped_samples.get_or_init(|| unmapped::find(self)).get(&image)
     }
 
     /// `time` in nanoseconds of wall-clock time, if that is known.

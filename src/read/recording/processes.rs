@@ -1,7 +1,6 @@
 //! The processes of a recording. Each fork and exec begins a process image, with its own memory.
 
 use std::fmt;
-use std::ops::Range;
 use std::path::PathBuf;
 
 use index_vec::IndexVec;
@@ -11,7 +10,7 @@ use super::memory::Memory;
 use super::{MappedFile, Mapping, MemoryKind, MovedText};
 use crate::format::perf_data::side_band::Inode;
 use crate::model::{ImageId, MappedFileId, Moment, Pid, Time};
-use crate::util::{EVERYWHERE, limits, printable};
+use crate::util::{Probe, limits, printable};
 
 pub struct ProcessImage {
     pub pid: Pid,
@@ -43,6 +42,11 @@ pub struct ProcessImage {
 }
 
 impl ProcessImage {
+    /// The image that forked it, or that its exec ended.
+    pub fn predecessor(&self) -> Option<ImageId> {
+        self.parent.or(self.before_exec)
+    }
+
     /// Whether the recording tells nothing of how it began or what it had mapped by then. The later
     /// pieces of `--switch-output` show a command's children so: see `record__synthesize_workload`.
     pub fn is_undescribed(&self) -> bool {
@@ -106,7 +110,7 @@ impl Processes {
         main.into_iter().chain(others.map(|&(_, pid)| pid))
     }
 
-    /// Whether a process image's process, and every fork that could hold its files open, ended in the recording.
+    /// Whether its process, and every fork that could hold its files open, ended in the recording.
     pub fn has_ended(&self, id: ImageId) -> bool {
         let image = &self.images[id];
         let last = self.images_of(image.pid).last();
@@ -138,19 +142,11 @@ impl Processes {
     }
 
     pub fn mapping_at(&self, id: ImageId, address: u64, moment: Moment) -> Option<&Mapping> {
-        self.mapping_around(id, address, moment, &mut EVERYWHERE.clone())
+        self.mapping_around(id, &Probe::at(address), moment)
     }
 
-    /// Also narrows `cell` to addresses for which the answer is the same.
-    pub fn mapping_around(
-        &self,
-        id: ImageId,
-        address: u64,
-        moment: Moment,
-        cell: &mut Range<u64>,
-    ) -> Option<&Mapping> {
-        self.lineage(id, moment)
-            .find_map(|(id, moment)| self.images[id].memory.view(address, moment, cell).last)
+    pub fn mapping_around(&self, id: ImageId, probe: &Probe, moment: Moment) -> Option<&Mapping> {
+        self.lineage(id, moment).find_map(|(id, at)| self.images[id].memory.view(probe, at).last)
     }
 
     /// A process image, then each image that it descends from by forks.
@@ -160,10 +156,11 @@ impl Processes {
 
     /// What `address` ever was to a process image or its ancestors.
     pub fn kind_at(&self, id: ImageId, address: u64) -> MemoryKind {
-        self.ancestry(id)
-            .map(|image| image.memory.kind_at(address))
-            .max()
-            .unwrap_or(MemoryKind::Unknown)
+        self.kind_around(id, &Probe::at(address))
+    }
+
+    pub fn kind_around(&self, id: ImageId, probe: &Probe) -> MemoryKind {
+        self.ancestry(id).map(|image| image.memory.kind(probe)).max().unwrap_or(MemoryKind::Unknown)
     }
 
     pub(super) fn begin(

@@ -138,7 +138,7 @@ fn scan_until(input: &Input, end_of_part: impl Fn(usize) -> usize) -> Result<Rec
         events,
         compression,
         losses,
-        whereabouts: Default::default(),
+        unmapped_samples: Default::default(),
     })
 }
 

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use crate::model::{FunctionId, MappedFileId, Moment};
+use crate::model::{FunctionId, LoadId, MappedFileId, Moment};
+use crate::read::recording::Mapping;
 
-/// Why the holder of an address that several functions held is not certain.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// Why the function at an address that several functions held is not certain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Ambiguity {
     /// The time is estimated. The name is given.
     EstimatedClock,
@@ -21,7 +22,7 @@ pub enum Ambiguity {
     Inheritance,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Attribution {
     Named(FunctionId, Option<Ambiguity>),
     /// It may be this function, or another.
@@ -40,12 +41,26 @@ impl Attribution {
     }
 }
 
-pub struct Resolution {
+/// Which rule of `docs/matching.md` decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    SharedMemory,
+    LastLoad(LoadId),
+    EarlierInjection,
+    Inherited,
+    LaterLoad,
+    Untimed,
+    None,
+}
+
+pub struct Resolution<'run> {
+    pub address: u64,
     pub attribution: Attribution,
     /// What to add to the address, with wrapping, to get the function's own.
     pub shift: u64,
-    /// Whether perf needs a mapping here besides the loads to show the attribution.
-    pub needs_patch: bool,
+    pub rule: Rule,
+    /// The last that the recording shows at the address.
+    pub mapping: Option<&'run Mapping>,
     /// The addresses and the moments for which all this is the same.
     pub valid_range: Range<u64>,
     pub valid_interval: Range<Moment>,

@@ -40,7 +40,7 @@ impl Load {
         Self { time, start: range.start, size: (range.end - range.start) as u32, image, content }
     }
 
-    pub fn is_in_doubt(&self) -> bool {
+    pub fn is_ambiguous(&self) -> bool {
         matches!(self.content, Content::Ambiguous(_))
     }
 

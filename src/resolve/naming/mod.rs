@@ -4,12 +4,15 @@ mod attribution;
 mod cache;
 mod inherited;
 mod loads;
-mod lookup;
+mod nearest;
 mod regions;
+mod rules;
 mod shared;
+#[cfg(test)]
+mod tests;
 mod watched;
 
-pub use attribution::{Ambiguity, Attribution, Resolution};
+pub use attribution::{Ambiguity, Attribution, Resolution, Rule};
 pub use cache::{CachedResolver, Period};
 use index_vec::IndexVec;
 pub use loads::Load;
@@ -20,17 +23,17 @@ use self::inherited::Inherited;
 use self::loads::Loads;
 use self::regions::Regions;
 use self::shared::SharedCode;
-use crate::model::{FunctionId, ImageId, LoadId};
+use crate::model::{FunctionId, ImageId, LoadId, Moment, Time};
 use crate::read::clock::Precision;
 use crate::read::recording::Processes;
 use crate::resolve::ownership::{JitCode, Writer};
-use crate::util::{Layers, RangeIndex};
+use crate::util::{Layers, Probe, RangeIndex};
 
 /// Where functions without times go, in the order in which they are asked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Layer {
     Dump,
-    Fallback,
+    Map,
 }
 
 struct Untimed {
@@ -46,6 +49,13 @@ struct ImageIndex {
     timed: RangeIndex<LoadId>,
     /// By layer.
     untimed: [Layers<FunctionId>; 2],
+}
+
+impl ImageIndex {
+    fn has_code(&self, probe: &Probe) -> bool {
+        self.timed.last(probe).is_some()
+            || self.untimed.iter().any(|layers| layers.at(probe).is_some())
+    }
 }
 
 #[derive(Default)]
@@ -79,10 +89,10 @@ impl<'run> Resolver<'run> {
                 loads::add(processes, jit_code, matched, &mut loads);
                 continue;
             }
-            let layer = if matched.is_fallback() { Layer::Fallback } else { Layer::Dump };
+            let layer = if matched.is_fallback() { Layer::Map } else { Layer::Dump };
             let used = matched
                 .function_ids()
-                .filter(|id| jit_code.is_used[*id] && !jit_code.overbuilt.contains(id));
+                .filter(|id| jit_code.is_used[*id] && !jit_code.freed.contains(id));
             untimed.extend(used.map(|id| match matched.writer(&jit_code.functions[id]) {
                 Writer::Recorded(image) => Untimed { id, layer, image, is_own: true },
                 _ => Untimed { id, layer, image: matched.image, is_own: false },
@@ -134,47 +144,25 @@ impl<'run> Resolver<'run> {
         self.indexes[image].as_deref()
     }
 
+    /// Whether its code was gone when the recording began, and a library lay there.
+    pub fn was_freed(&self, load: &Load) -> bool {
+        load.content.candidate().is_some_and(|id| self.jit_code.freed.contains(&id))
+    }
+
+    /// False only if no rule could give the address a name in `image` at any time.
+    pub fn may_have_had_code(&self, image: ImageId, probe: &Probe) -> bool {
+        self.index(image).is_some_and(|index| index.has_code(probe))
+            || self.shared.place(image, probe, Moment::end_of(Time::END)).is_some()
+            || self.inherited.find(image, probe, false).is_some()
+    }
+
     /// Whether another load had taken this one's first byte when the recording began.
     pub fn was_replaced_early(&self, id: LoadId) -> bool {
         let is_early = |id: LoadId| self.loads[id].time < self.processes.first_time;
         let load = &self.loads[id];
         is_early(id)
             && self.index(load.image).is_some_and(|index| {
-                index.timed.around(load.range().start, is_early).before != Some(id)
+                index.timed.around(&Probe::at(load.range().start), is_early).before != Some(id)
             })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::{Moment, Time};
-    use crate::resolve::ownership::examples::{self, CHILD, PARENT};
-
-    /// The function at `address`, and whether perf needs a patch to show it.
-    fn holder(image: ImageId, address: u64, time: u64) -> Option<(usize, bool)> {
-        let processes = examples::parent_and_child(50);
-        let jit_code = examples::dump(&processes, &[(10, 0x1000..0x1100), (60, 0x1080..0x1200)]);
-        let resolver = Resolver::new(&processes, &jit_code, |_| 0);
-        let found = resolver.resolve(image, address, Moment::end_of(Time(time)));
-        found.attribution.function().map(|id| (id.index(), found.needs_patch))
-    }
-
-    #[test]
-    fn a_load_takes_only_its_own_addresses_and_only_from_its_time_on() {
-        assert_eq!(holder(PARENT, 0x1080, 59), Some((0, false)));
-        assert_eq!(holder(PARENT, 0x1080, 60), Some((1, false)));
-        assert_eq!(holder(PARENT, 0x107f, 60), Some((0, false)));
-    }
-
-    #[test]
-    fn a_child_has_its_parents_code_as_of_the_fork() {
-        assert_eq!(holder(CHILD, 0x1080, 70), Some((0, false)));
-        assert_eq!(holder(CHILD, 0x1100, 70), None);
-    }
-
-    #[test]
-    fn code_that_runs_before_it_is_reported_needs_a_patch() {
-        assert_eq!(holder(PARENT, 0x1100, 55), Some((1, true)));
     }
 }

@@ -16,7 +16,7 @@ struct Past {
     appearance: Option<u64>,
 }
 
-/// The doubts for the time between those moments, wherever another function was there before.
+/// The ambiguous loads for the time between those moments, wherever another function was there before.
 /// `loads` are in time order.
 pub fn ambiguities(
     processes: &Processes,

@@ -3,38 +3,29 @@
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::owner::Founding;
-use super::{MatchedFile, Writer};
+use super::owner::Origin;
+use super::{Claim, MatchedFile, Writer};
 use crate::model::{DumpTime, Function, ImageId, JitFileId, Pid};
 use crate::read::clock::Precision;
 use crate::read::discovery::Match;
 use crate::read::recording::Processes;
 use crate::util::limits;
 
-pub struct Heir {
+pub struct EarlyChild {
     pub image: ImageId,
-    pub matched: JitFileId,
+    pub dump: JitFileId,
     /// It may be the very process that began the dump, or any other that wrote to it.
-    may_be_writer: bool,
+    pub may_be_writer: bool,
     /// When it first wrote anything itself.
-    forked_before: Option<DumpTime>,
+    pub forked_before: Option<DumpTime>,
     /// Whether a dump of its own is missing, so that its code could be taken for an ancestor's.
-    lacks_dump: bool,
+    pub lacks_dump: bool,
     /// As far as the recording shows them.
-    ancestors: Vec<Pid>,
+    pub ancestors: Vec<Pid>,
 }
 
-/// Whether a function can be what a process runs at its address.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Claim {
-    None,
-    /// It stands in the way of others, but is too uncertain to give a name.
-    Weak,
-    Strong,
-}
-
-impl Heir {
-    pub fn claim(
+impl EarlyChild {
+    pub(super) fn claim(
         &self,
         matched: &MatchedFile,
         function: &Function,
@@ -42,45 +33,46 @@ impl Heir {
     ) -> Claim {
         let time = (matched.clock.precision != Precision::Untimed)
             .then(|| matched.clock.convert(function.time));
-        let writer = match matched.writer(function) {
-            _ if time > Some(processes.last_time) => return Claim::None,
-            Writer::Unidentified => return Claim::Strong,
-            _ if self.may_be_writer => return Claim::Strong,
-            Writer::Recorded(image)
-                if image == self.image || processes.images[image].born.is_some() =>
-            {
-                return Claim::None;
-            }
-            Writer::Recorded(image) if image == matched.image && matched.has_founder => {
-                matched.writers.founder_pid
-            }
-            Writer::Recorded(image) => processes.images[image].pid,
-            Writer::Absent(pid) => pid,
-        };
-        let is_after_fork = time > Some(processes.first_time)
-            || self.forked_before.is_some_and(|before| function.time > before);
-        let founder = matched.writers.founder_pid;
-        // PIDs rise until they wrap, so a process that came between the two may be a link.
-        let rank = |pid: Pid| pid.0.wrapping_sub(founder.0);
-        let may_be_ancestor = !self.ancestors.contains(&founder)
-            && rank(writer) < rank(processes.images[self.image].pid);
-        match writer == founder || self.ancestors.contains(&writer) {
-            _ if is_after_fork => Claim::None,
-            true if !self.lacks_dump => Claim::Strong,
-            true => Claim::Weak,
-            false if may_be_ancestor => Claim::Weak,
-            false => Claim::None,
+        if time > Some(processes.last_time) {
+            return Claim::None;
         }
+        if self.may_be_writer {
+            return Claim::Strong;
+        }
+        let owner = matched.writers.owner_pid;
+        let writer = match matched.writer(function) {
+            Writer::Unidentified => return Claim::Strong,
+            Writer::Absent(pid) => pid,
+            Writer::Recorded(image) => {
+                if image == self.image || processes.images[image].born.is_some() {
+                    return Claim::None;
+                }
+                let is_owner = image == matched.image && matched.has_owner;
+                if is_owner { owner } else { processes.images[image].pid }
+            }
+        };
+        if time > Some(processes.first_time)
+            || self.forked_before.is_some_and(|before| function.time > before)
+        {
+            return Claim::None;
+        }
+        if writer == owner || self.ancestors.contains(&writer) {
+            return if self.lacks_dump { Claim::Weak } else { Claim::Strong };
+        }
+        // PIDs rise until they wrap, so a process that came between the two may be a link.
+        let own = processes.images[self.image].pid;
+        let came_between = writer.0.wrapping_sub(owner.0) < own.0.wrapping_sub(owner.0);
+        if came_between && !self.ancestors.contains(&owner) { Claim::Weak } else { Claim::None }
     }
 }
 
-/// `JIT files`, `matches` and `foundings` are in the same order.
+/// `matched_files`, `matches` and `origins` are in the same order.
 pub fn find(
     matched_files: &IndexVec<JitFileId, MatchedFile>,
     matches: &[Match],
-    foundings: &[Founding],
+    origins: &[Origin],
     processes: &Processes,
-) -> Vec<Heir> {
+) -> Vec<EarlyChild> {
     let mut first_times: FxHashMap<ImageId, DumpTime> = FxHashMap::default();
     let mut lacking: FxHashMap<ImageId, isize> = FxHashMap::default();
     for marker in processes.markers.iter().filter(|marker| marker.time.is_none()) {
@@ -90,7 +82,7 @@ pub fn find(
         let opened = matched
             .history
             .opened
-            .filter(|_| matched.has_founder)
+            .filter(|_| matched.has_owner)
             .map(|opened| (matched.image, opened));
         for (image, time) in matched.writers.first_times.iter().copied().chain(opened) {
             if time != DumpTime(0) && !found.parsed.file.is_captured() {
@@ -105,14 +97,14 @@ pub fn find(
         }
     }
     let parent_of = |pid: &Pid| processes.images[*processes.images_of(*pid).first()?].early_parent;
-    let mut heirs = Vec::new();
-    for ((id, matched), (found, founding)) in
-        matched_files.iter_enumerated().zip(matches.iter().zip(foundings))
+    let mut children = Vec::new();
+    for ((id, matched), (found, origin)) in
+        matched_files.iter_enumerated().zip(matches.iter().zip(origins))
     {
         let writers =
             matched.writers.first_times.iter().map(|&(image, _)| processes.images[image].fork_tree);
         let undescribed = writers.filter(|&image| processes.images[image].is_undescribed());
-        let mut seen = FxHashSet::from_iter(founding.founder);
+        let mut seen = FxHashSet::from_iter(origin.owner);
         for image in found
             .early_mappers
             .iter()
@@ -120,10 +112,10 @@ pub fn find(
             .chain(undescribed)
             .filter(|&image| seen.insert(image))
         {
-            heirs.push(Heir {
+            children.push(EarlyChild {
                 image,
-                matched: id,
-                may_be_writer: founding.suspects.contains(&image),
+                dump: id,
+                may_be_writer: origin.candidates.contains(&image),
                 forked_before: first_times.get(&image).copied(),
                 lacks_dump: lacking.get(&image).is_some_and(|&count| count > 0),
                 ancestors: std::iter::successors(processes.images[image].early_parent, parent_of)
@@ -132,5 +124,5 @@ pub fn find(
             });
         }
     }
-    heirs
+    children
 }

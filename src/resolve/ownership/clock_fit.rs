@@ -16,8 +16,8 @@ use crate::format::perf_data::{Evidence, Sample};
 use crate::model::{DumpTime, Function, FunctionId, ImageId, JitFileId, Time, TimeUnit};
 use crate::read::clock::{Clock, Precision, has_wall_clock};
 use crate::read::recording::{Recording, SampleContext};
-use crate::util::RangeIndex;
 use crate::util::line_fit::{Bounds, Rate};
+use crate::util::{Probe, RangeIndex};
 
 pub fn refine_clocks(
     recording: &Recording,
@@ -41,7 +41,7 @@ pub fn refine_clocks(
                 .get(&seen.image)
                 .into_iter()
                 .flatten()
-                .filter_map(|index| index.first(address))
+                .filter_map(|index| index.first(&Probe::at(address)))
             {
                 if first_samples[id].load(Relaxed) > seen.moment.time.0 {
                     first_samples[id].fetch_min(seen.moment.time.0, Relaxed);
@@ -63,7 +63,9 @@ pub fn refine_clocks(
             time: functions[id].time,
             first_sample: Some(Time(first_samples[id].load(Relaxed)))
                 .filter(|&time| time != Time::END),
-            is_reused: own.iter().any(|index| index.last(functions[id].start) > Some(id)),
+            is_reused: own
+                .iter()
+                .any(|index| index.last(&Probe::at(functions[id].start)) > Some(id)),
         };
         matched.clock = fit(matched, matched.function_ids().map(load).collect(), recording);
     }

@@ -22,7 +22,7 @@ pub struct Libraries<'run> {
     /// What each image had mapped when the recording began, by address.
     by_image: FxHashMap<ImageId, Vec<&'run Mapping>>,
     last_opened: Option<(MappedFileId, Option<File>)>,
-    pub overbuilt: FxHashSet<FunctionId>,
+    pub freed: FxHashSet<FunctionId>,
 }
 
 impl<'run> Libraries<'run> {
@@ -31,7 +31,7 @@ impl<'run> Libraries<'run> {
             processes,
             by_image: FxHashMap::default(),
             last_opened: None,
-            overbuilt: FxHashSet::default(),
+            freed: FxHashSet::default(),
         }
     }
 
@@ -46,7 +46,7 @@ impl<'run> Libraries<'run> {
             {
                 continue;
             }
-            let image = matched.witness(function);
+            let image = matched.image_of(function);
             let libraries =
                 self.by_image.entry(image).or_insert_with(|| libraries_of(processes, image));
             let next = libraries
@@ -55,7 +55,7 @@ impl<'run> Libraries<'run> {
                 && !intersection(&library.range, &function.range()).is_empty()
                 && !self.holds(library, function, &parsed.file)
             {
-                self.overbuilt.insert(id);
+                self.freed.insert(id);
             }
         }
     }

@@ -5,21 +5,21 @@ use std::ops::Range;
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Heir, Writer, Writers};
+use super::{Inheritance, Writer, Writers};
 use crate::model::{
     DumpTime, Function, FunctionId, History, ImageId, JitFileId, Moment, Pid, Time, TimeUnit,
 };
 use crate::read::clock::{Clock, Precision};
 use crate::read::recording::{MemoryKind, Processes};
 use crate::runtime::Runtime;
-use crate::util::RangeIndex;
+use crate::util::{Probe, RangeIndex};
 
 pub struct MatchedFile {
     /// As the recording numbers it.
     pub pid: Pid,
     pub image: ImageId,
     /// Whether that image began it, rather than inherited it.
-    pub has_founder: bool,
+    pub has_owner: bool,
     pub writers: Writers,
     pub clock: Clock,
     pub runtime: &'static Runtime,
@@ -32,9 +32,10 @@ pub struct MatchedFile {
 pub struct JitCode {
     pub matched_files: IndexVec<JitFileId, MatchedFile>,
     pub functions: IndexVec<FunctionId, Function>,
-    pub heirs: Vec<Heir>,
+    /// By fork tree.
+    pub inheritances: FxHashMap<ImageId, Vec<Inheritance>>,
     /// Those that were freed before the recording began, and had a library mapped over them.
-    pub overbuilt: FxHashSet<FunctionId>,
+    pub freed: FxHashSet<FunctionId>,
     /// False for a map entry that a dump or a binary covers, and for a load from before its process.
     pub is_used: IndexVec<FunctionId, bool>,
 }
@@ -63,22 +64,49 @@ impl JitCode {
             let dumped = RangeIndex::new(dumped.map(|id| (id, functions[id].range())));
             is_used.extend(own.map(|entry| {
                 let covers = |id: FunctionId| functions[id].range().end >= entry.range().end;
-                !dumped.last(entry.start).is_some_and(covers)
+                !dumped.last(&Probe::at(entry.start)).is_some_and(covers)
                     && processes.kind_at(matched.image, entry.start) != MemoryKind::File
             }));
         }
         Self {
             matched_files,
             functions,
-            heirs: Vec::new(),
-            overbuilt: FxHashSet::default(),
+            inheritances: FxHashMap::default(),
+            freed: FxHashSet::default(),
             is_used,
         }
     }
 
     /// The images that run code of a dump that another process began before the recording.
-    pub fn heirs(&self) -> impl Iterator<Item = ImageId> {
-        self.heirs.iter().map(|heir| heir.image)
+    pub fn early_children(&self) -> impl Iterator<Item = ImageId> {
+        self.inheritances.values().flatten().filter_map(|inheritance| match inheritance {
+            Inheritance::EarlyFork(child) => Some(child.image),
+            Inheritance::UnknownWriter(_) => None,
+        })
+    }
+
+    #[inline]
+    pub fn inheritances_of(&self, processes: &Processes, image: ImageId) -> &[Inheritance] {
+        self.inheritances.get(&processes.images[image].fork_tree).map_or(&[], Vec::as_slice)
+    }
+
+    /// For a process whose first mappings are not recorded, one that it is a fork of.
+    pub fn stand_in_parent(&self, processes: &Processes, image: ImageId) -> Option<ImageId> {
+        let child =
+            self.inheritances_of(processes, image).iter().rev().find_map(|it| match it {
+                Inheritance::EarlyFork(child) => Some(child),
+                Inheritance::UnknownWriter(_) => None,
+            })?;
+        let is_undescribed = processes.images[child.image].is_undescribed();
+        is_undescribed.then(|| self.matched_files[child.dump].image)
+    }
+
+    /// `ids` must rise.
+    pub fn index(
+        &self,
+        ids: impl DoubleEndedIterator<Item = FunctionId> + Clone,
+    ) -> RangeIndex<FunctionId> {
+        RangeIndex::new(ids.map(|id| (id, self.functions[id].range())))
     }
 
     pub fn jit_file_id(&self, id: FunctionId) -> JitFileId {
@@ -104,6 +132,12 @@ impl MatchedFile {
         self.history.unit == TimeUnit::None
     }
 
+    /// Whether records were lost before this function's.
+    pub fn follows_damage(&self, id: FunctionId) -> bool {
+        let number = (id - self.functions.start).index();
+        self.history.functions_before_damage.is_some_and(|before| number >= before)
+    }
+
     /// Its own image, and any later ones of that PID in which it was still being written.
     pub fn images(&self, processes: &Processes) -> impl Iterator<Item = ImageId> {
         let end = self.clock.is_exact().then(|| self.clock.convert(self.history.last_time));
@@ -119,7 +153,7 @@ impl MatchedFile {
     }
 
     /// The image whose memory shows where a function lay: its writer, or else one with the same dump.
-    pub fn witness(&self, function: &Function) -> ImageId {
+    pub fn image_of(&self, function: &Function) -> ImageId {
         if let Writer::Recorded(image) = self.writer(function) { image } else { self.image }
     }
 
@@ -133,15 +167,16 @@ impl MatchedFile {
     ) -> Option<(ImageId, Time)> {
         let mut time = self.clock.convert(time).clamp(Time(1), Time(u64::MAX - 2));
         let Writer::Recorded(mut id) = writer else { return Some((self.image, time)) };
-        match self.clock.precision {
-            // A time that is rounded down to a second can lie before its process began.
-            _ if self.history.unit == TimeUnit::Second => {}
-            Precision::Exact => {
-                let then = processes.image_at(processes.images[id].pid, Moment::end_of(time));
-                id = then.or((id != self.image).then_some(id))?;
+        // A time that is rounded down to a second can lie before its process began.
+        if self.history.unit != TimeUnit::Second {
+            match self.clock.precision {
+                Precision::Exact => {
+                    let then = processes.image_at(processes.images[id].pid, Moment::end_of(time));
+                    id = then.or((id != self.image).then_some(id))?;
+                }
+                Precision::Estimated => time = time.max(self.marked_at.unwrap_or(time)),
+                Precision::Untimed => {}
             }
-            Precision::Estimated => time = time.max(self.marked_at.unwrap_or(time)),
-            Precision::Untimed => {}
         }
         let image = &processes.images[id];
         // perf's `machine__process_fork_event` forgets a mapping that is dated before the fork.

@@ -6,14 +6,15 @@ mod clock_fit;
 #[cfg(test)]
 pub mod examples;
 mod freed;
+mod inheritance;
 mod jit_code;
 mod owner;
 mod writers;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-pub use children::{Claim, Heir};
 use index_vec::IndexVec;
+pub use inheritance::{Claim, Inheritance};
 pub use jit_code::{JitCode, MatchedFile};
 pub use writers::{Writer, Writers};
 
@@ -48,7 +49,7 @@ pub fn assign(recording: &Recording, Matches { mut matches, log }: Matches) -> R
     let forks = writers::Forks::new(processes);
     let mut libraries = freed::Libraries::new(processes);
     let mut matched_files = IndexVec::new();
-    let mut foundings = Vec::new();
+    let mut origins = Vec::new();
     let mut count = 0;
     for found in &mut matches {
         let first = FunctionId::new(count);
@@ -58,12 +59,12 @@ pub fn assign(recording: &Recording, Matches { mut matches, log }: Matches) -> R
             let path = found.parsed.file.path();
             return Err(Error::new(ErrorKind::OverLimit, path, &cause, "record fewer processes"));
         }
-        let (writers, founding) = Writers::find(found, &latest_pids, &forks, processes);
-        let image = founding.founder.unwrap_or(found.score.image);
+        let (writers, origin) = Writers::find(found, &latest_pids, &forks, processes);
+        let image = origin.owner.unwrap_or(found.score.image);
         let matched = MatchedFile {
             pid: processes.images[image].pid,
             image,
-            has_founder: founding.founder.is_some(),
+            has_owner: origin.owner.is_some(),
             writers,
             clock: found.score.clock,
             runtime: found.parsed.runtime(&processes.binaries(image)),
@@ -73,9 +74,10 @@ pub fn assign(recording: &Recording, Matches { mut matches, log }: Matches) -> R
         };
         libraries.check(&matched, &found.parsed);
         matched_files.push(matched);
-        foundings.push(founding);
+        origins.push(origin);
     }
-    let heirs = children::find(&matched_files, &matches, &foundings, processes);
+    let children = children::find(&matched_files, &matches, &origins, processes);
+    let inheritances = inheritance::by_fork_tree(children, &matched_files, processes);
 
     let mut files = IndexVec::new();
     let mut functions = IndexVec::new();
@@ -90,8 +92,8 @@ pub fn assign(recording: &Recording, Matches { mut matches, log }: Matches) -> R
     functions.shrink_to_fit();
     clock_fit::refine_clocks(recording, &mut matched_files, &functions)?;
     let jit_code = JitCode {
-        heirs,
-        overbuilt: libraries.overbuilt,
+        inheritances,
+        freed: libraries.freed,
         ..JitCode::new(processes, matched_files, functions)
     };
     Ok(Discovery { jit_code, files, log })

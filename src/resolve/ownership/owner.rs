@@ -7,11 +7,11 @@ use crate::os;
 use crate::read::discovery::{FIRST_HOST_PID, Match, name_of, number_in_name};
 use crate::read::recording::Processes;
 
-pub struct Founding {
+pub struct Origin {
     /// `None` if that process is not recorded, or cannot be told from the others.
-    pub founder: Option<ImageId>,
+    pub owner: Option<ImageId>,
     /// If it cannot, the images that it may be.
-    pub suspects: FxHashSet<ImageId>,
+    pub candidates: FxHashSet<ImageId>,
     /// Whether the dump's PIDs are those of the recording's namespace.
     pub has_recorded_pids: bool,
 }
@@ -38,7 +38,7 @@ impl LatestPids {
     }
 }
 
-impl Founding {
+impl Origin {
     /// `stated` holds each process and thread that the dump's records name.
     pub fn of(
         found: &Match,
@@ -51,9 +51,9 @@ impl Founding {
         let named = number_in_name(name_of(parsed.file.path()));
         let header = parsed.file.pid.unwrap_or(pid_of(score.image));
         let is_named = |image: &ImageId| header == pid_of(*image) || named == Some(pid_of(*image));
-        let by = |founder, has_recorded_pids| Self {
-            founder,
-            suspects: FxHashSet::default(),
+        let by = |owner, has_recorded_pids| Self {
+            owner,
+            candidates: FxHashSet::default(),
             has_recorded_pids,
         };
         if let Some(image) = [score.image].iter().chain(early_mappers).copied().find(is_named) {
@@ -78,13 +78,13 @@ impl Founding {
             let live = || is_running.then(|| os::inner_pid(pid_of(image).0)).flatten().map(Pid);
             live().filter(|&inner| inner != pid_of(image)).or(latest.0.get(&image).copied())
         };
-        let may_be_founder = |image: &ImageId| {
+        let may_be_owner = |image: &ImageId| {
             inner_pid(*image).is_none_or(|inner| inner == header)
                 && processes.images[*image]
                     .early_parent
                     .is_none_or(|parent| !pids.contains(&parent))
         };
-        let suspects: Vec<ImageId> = early_mappers.iter().copied().filter(may_be_founder).collect();
+        let candidates: Vec<ImageId> = early_mappers.iter().copied().filter(may_be_owner).collect();
         // Alone, it could also be a worker whose master is not recorded. But few runtimes fork once
         // they have threads, and a host gives no runtime a low PID.
         let is_certain = |image: ImageId| {
@@ -92,11 +92,11 @@ impl Founding {
             let is_contained = header < FIRST_HOST_PID || processes.images[image].has_threads;
             early_mappers.len() > 1 || inner_pid(image).is_some() || has_one_writer && is_contained
         };
-        match suspects[..] {
+        match candidates[..] {
             [image] if is_certain(image) => by(Some(image), false),
             _ => Self {
-                founder: None,
-                suspects: suspects.into_iter().collect(),
+                owner: None,
+                candidates: candidates.into_iter().collect(),
                 has_recorded_pids: false,
             },
         }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::owner::{Founding, LatestPids};
+use super::owner::{LatestPids, Origin};
 use crate::model::{DumpTime, Function, ImageId, Pid};
 use crate::read::discovery::Match;
 use crate::read::recording::Processes;
@@ -17,7 +17,7 @@ pub enum Writer {
     Recorded(ImageId),
     /// A process that is not in the recording, by the dump's number for it.
     Absent(Pid),
-    /// Some fork of the dump's founder, which may be in the recording under another number.
+    /// Some fork of the dump's owner, which may be in the recording under another number.
     Unidentified,
 }
 
@@ -31,7 +31,7 @@ fn signature(function: &Function) -> Signature {
 #[derive(Default)]
 pub struct Writers {
     /// The dump's number for the process that began it.
-    pub founder_pid: Pid,
+    pub owner_pid: Pid,
     /// Empty if the JIT file's own image wrote everything.
     others: FxHashMap<Signature, Writer>,
     /// Each recorded writer, with the time of its first record.
@@ -39,7 +39,7 @@ pub struct Writers {
 }
 
 /// What one thread wrote.
-struct Stint {
+struct ThreadSpan {
     signature: Signature,
     pid: Pid,
     tid: Pid,
@@ -81,11 +81,11 @@ impl Writers {
         latest: &LatestPids,
         forks: &Forks,
         processes: &Processes,
-    ) -> (Self, Founding) {
-        let stints = stints(&found.parsed.functions);
-        let stated: Vec<_> = stints.iter().map(|stint| (stint.pid, stint.tid)).collect();
-        let founding = Founding::of(found, &stated, latest, processes);
-        let image = founding.founder.unwrap_or(found.score.image);
+    ) -> (Self, Origin) {
+        let spans = spans(&found.parsed.functions);
+        let stated: Vec<_> = spans.iter().map(|span| (span.pid, span.tid)).collect();
+        let origin = Origin::of(found, &stated, latest, processes);
+        let image = origin.owner.unwrap_or(found.score.image);
         // A dump can go on through an exec.
         let images = processes
             .images_of(processes.images[image].pid)
@@ -94,41 +94,41 @@ impl Writers {
         let holders = found.early_mappers.iter().chain(images.take(limits::ANCESTORS));
         let fork_trees: FxHashSet<ImageId> =
             holders.map(|&id| processes.images[id].fork_tree).collect();
-        let founder_pid = found.parsed.file.pid.unwrap_or(processes.images[image].pid);
+        let owner_pid = found.parsed.file.pid.unwrap_or(processes.images[image].pid);
         let search = Search {
             found,
             processes,
-            founding: &founding,
-            founder_pid,
+            origin: &origin,
+            owner_pid,
             has_forks: fork_trees.iter().any(|fork_tree| forks.0.contains_key(fork_tree)),
             forks: forks.0.get(&processes.images[image].fork_tree).map_or(&[], Vec::as_slice),
             fork_trees,
         };
-        let mut writers = Self { founder_pid, ..Self::default() };
-        for (stint, writer) in stints.iter().zip(search.identify(&stints)) {
+        let mut writers = Self { owner_pid, ..Self::default() };
+        for (span, writer) in spans.iter().zip(search.identify(&spans)) {
             if let Writer::Recorded(recorded) = writer {
-                writers.first_times.push((recorded, *stint.times.start()));
+                writers.first_times.push((recorded, *span.times.start()));
             }
             if writer != Writer::Recorded(image) {
-                writers.others.insert(stint.signature, writer);
+                writers.others.insert(span.signature, writer);
             }
         }
-        (writers, founding)
+        (writers, origin)
     }
 }
 
-fn stints(functions: &[Function]) -> Vec<Stint> {
-    let mut stints: Vec<Stint> = Vec::new();
+fn spans(functions: &[Function]) -> Vec<ThreadSpan> {
+    let mut spans: Vec<ThreadSpan> = Vec::new();
     let mut numbers = FxHashMap::default();
     for run in functions.chunk_by(|one, next| signature(one) == signature(next)) {
         let (first, last) = (&run[0], &run[run.len() - 1]);
         let Some(pid) = first.pid else { continue };
-        let number = *numbers.entry(signature(first)).or_insert(stints.len());
-        match stints.get_mut(number) {
-            Some(stint) => stint.times = *stint.times.start()..=last.time,
+        let number = *numbers.entry(signature(first)).or_insert(spans.len());
+        match spans.get_mut(number) {
+            Some(span) => span.times = *span.times.start()..=last.time,
             None => {
                 let tid = first.tid.map_or(pid, |tid| Pid(tid.get()));
-                stints.push(Stint {
+                spans.push(ThreadSpan {
                     signature: signature(first),
                     pid,
                     tid,
@@ -137,53 +137,62 @@ fn stints(functions: &[Function]) -> Vec<Stint> {
             }
         }
     }
-    stints
+    spans
 }
 
 struct Search<'run> {
     found: &'run Match,
     processes: &'run Processes,
-    founding: &'run Founding,
-    founder_pid: Pid,
+    origin: &'run Origin,
+    owner_pid: Pid,
     /// Those whose images can hold the dump open.
     fork_trees: FxHashSet<ImageId>,
     has_forks: bool,
-    /// Of the founder's fork tree.
+    /// Of the owner's fork tree.
     forks: &'run [ImageId],
 }
 
 impl Search<'_> {
-    fn identify(&self, stints: &[Stint]) -> Vec<Writer> {
-        let founder = self.founding.founder;
-        let as_founder = founder.map_or(Writer::Absent(self.founder_pid), Writer::Recorded);
+    fn identify(&self, spans: &[ThreadSpan]) -> Vec<Writer> {
+        let owner = self.origin.owner;
+        let as_owner = owner.map_or(Writer::Absent(self.owner_pid), Writer::Recorded);
         // The recording shows every fork of a process whose start it saw.
-        if founder.is_some_and(|image| self.processes.images[image].born.is_some())
-            && !self.has_forks
+        if owner.is_some_and(|image| self.processes.images[image].born.is_some()) && !self.has_forks
         {
-            return vec![as_founder; stints.len()];
+            return vec![as_owner; spans.len()];
         }
-        let forked_threads = forked_threads(&self.found.parsed.functions, stints);
-        let process_of = |stint: &Stint| match stint.pid {
-            pid if pid != self.founder_pid && pid != Pid(0) => pid,
-            // A runtime can ask for its PID once, but for the thread at each load, as Wasmtime does.
-            _ if self.founding.has_recorded_pids && self.related(stint.tid).is_some() => stint.tid,
-            _ if forked_threads.contains(&stint.signature) => stint.tid,
-            _ => self.founder_pid,
-        };
-        let pids: Vec<Pid> = stints.iter().map(process_of).collect();
-        let paired = if self.founding.has_recorded_pids {
+        let forked_threads = forked_threads(&self.found.parsed.functions, spans);
+        let pids: Vec<Pid> =
+            spans.iter().map(|span| self.process_of(span, &forked_threads)).collect();
+        let paired = if self.origin.has_recorded_pids {
             FxHashMap::default()
         } else {
-            self.pair_with_forks(stints, &pids)
+            self.pair_with_forks(spans, &pids)
         };
-        let writer = |pid: Pid| match self.founding.has_recorded_pids {
-            _ if pid == self.founder_pid => as_founder,
-            true => self.related(pid).map_or(Writer::Absent(pid), Writer::Recorded),
-            false => {
+        let mut writers = Vec::with_capacity(pids.len());
+        for pid in pids {
+            writers.push(if pid == self.owner_pid {
+                as_owner
+            } else if self.origin.has_recorded_pids {
+                self.related(pid).map_or(Writer::Absent(pid), Writer::Recorded)
+            } else {
                 paired.get(&pid).map_or(Writer::Unidentified, |&image| Writer::Recorded(image))
-            }
-        };
-        pids.into_iter().map(writer).collect()
+            });
+        }
+        writers
+    }
+
+    /// The dump's number for the process of a thread.
+    fn process_of(&self, span: &ThreadSpan, forked_threads: &FxHashSet<Signature>) -> Pid {
+        if span.pid != self.owner_pid && span.pid != Pid(0) {
+            return span.pid;
+        }
+        // A runtime can ask for its PID once, but for the thread at each load, as Wasmtime does.
+        let is_recorded = self.origin.has_recorded_pids && self.related(span.tid).is_some();
+        if is_recorded || forked_threads.contains(&span.signature) {
+            return span.tid;
+        }
+        self.owner_pid
     }
 
     /// The image that has this thread, of those that can hold the dump open.
@@ -198,17 +207,16 @@ impl Search<'_> {
 
     /// In a container the records hold PIDs that the recording does not. A writer is the one fork
     /// that lived while it wrote. If every fork wrote, the two kinds of PID also rise together.
-    fn pair_with_forks(&self, stints: &[Stint], pids: &[Pid]) -> FxHashMap<Pid, ImageId> {
+    fn pair_with_forks(&self, spans: &[ThreadSpan], pids: &[Pid]) -> FxHashMap<Pid, ImageId> {
         const MOST_PAIRS: usize = 10_000_000;
         let images = &self.processes.images;
         let clock = self.found.score.clock;
         let mut writers: BTreeMap<Pid, RangeInclusive<DumpTime>> = BTreeMap::new();
-        for (stint, &pid) in stints.iter().zip(pids).filter(|(_, pid)| **pid != self.founder_pid) {
-            let times = writers.entry(pid).or_insert(stint.times.clone());
-            *times = *times.start()..=*times.end().max(stint.times.end());
+        for (span, &pid) in spans.iter().zip(pids).filter(|(_, pid)| **pid != self.owner_pid) {
+            let times = writers.entry(pid).or_insert(span.times.clone());
+            *times = *times.start()..=*times.end().max(span.times.end());
         }
-        let sees_every_fork =
-            self.founding.founder.is_some_and(|image| images[image].born.is_some());
+        let sees_every_fork = self.origin.owner.is_some_and(|image| images[image].born.is_some());
         if !sees_every_fork || writers.len().saturating_mul(self.forks.len()) > MOST_PAIRS {
             return FxHashMap::default();
         }
@@ -236,9 +244,9 @@ impl Search<'_> {
 
 /// The threads that must belong to a fork, whatever PID they state: threads draw their loads'
 /// numbers from one counter, while a fork goes on with a copy of it.
-fn forked_threads(functions: &[Function], stints: &[Stint]) -> FxHashSet<Signature> {
+fn forked_threads(functions: &[Function], spans: &[ThreadSpan]) -> FxHashSet<Signature> {
     let loads = || functions.iter().filter(|function| function.is_load());
-    if stints.iter().all(|stint| stint.pid == stint.tid)
+    if spans.iter().all(|span| span.pid == span.tid)
         || loads().is_sorted_by(|one, next| one.index < next.index)
     {
         return FxHashSet::default();

@@ -1,33 +1,26 @@
-//! The pass over every sample: which functions it can show, which mappings perf still needs for
-//! that, and how many samples get a name.
+//! The pass over every sample: which functions it can show, and how many samples get a name.
 
 mod callers;
-mod mapped;
-mod patch;
-mod sweeps;
 mod tally;
 mod visits;
 
+use std::hash::Hash;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use index_vec::IndexVec;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use self::callers::Callers;
-use self::patch::Patches;
-pub use self::patch::{Filling, Patch};
-use self::sweeps::Sweeps;
 pub use self::tally::Tally;
 pub use self::visits::Visit;
 use self::visits::Visits;
 use crate::api::Result;
 use crate::format::perf_data::Sample;
-use crate::model::{FunctionId, ImageId, JitFileId, MappedFileId, Moment};
+use crate::model::{FunctionId, ImageId, JitFileId, MappedFileId};
 use crate::read::recording::{Recording, SampleContext};
 use crate::resolve::naming::{
-    Ambiguity, Attribution, CachedResolver, Load, Period, Resolution, Resolver,
+    Ambiguity, Attribution, CachedResolver, Period, Resolution, Resolver,
 };
 use crate::util::Progress;
 
@@ -37,22 +30,25 @@ pub struct SampleCounts {
     pub named: u64,
     /// Those that `named` counts.
     pub by_function: FxHashMap<FunctionId, u64>,
-    pub in_doubt: FxHashMap<(JitFileId, Ambiguity), u64>,
+    pub ambiguous: FxHashMap<(JitFileId, Ambiguity), u64>,
     pub unreported: FxHashMap<ImageId, u64>,
     /// By the file that an earlier injection mapped.
     pub injected: FxHashMap<MappedFileId, u64>,
 }
 
+/// Is told what the pass finds at the addresses in samples.
+pub trait Observer: Sync {
+    /// What one thread gathers.
+    type Notes: Default + Send;
+
+    /// It is not told again of samples within the valid range and interval, which it may narrow.
+    fn observe(&self, notes: &mut Self::Notes, seen: SampleContext, found: &mut Resolution);
+}
+
 pub struct Usage {
-    /// Those that become mappings, in time order.
-    pub loads: Vec<Load>,
-    /// In file order.
-    pub patches: Vec<Patch>,
     pub counts: SampleCounts,
     /// By function. Empty unless samples hold copies of the stack.
     pub visits: Vec<Visit>,
-    /// False if aux trace has too many mappings for every name under them to be restored.
-    pub is_restored: bool,
     /// `None` if any function can be shown.
     seen: Option<IndexVec<FunctionId, AtomicBool>>,
 }
@@ -62,17 +58,24 @@ impl Usage {
         self.seen.as_ref().is_none_or(|seen| seen[function].load(Relaxed))
     }
 
-    pub fn new(recording: &Recording, resolver: &Resolver, progress: &Progress) -> Result<Self> {
+    pub fn new<O: Observer>(
+        recording: &Recording,
+        resolver: &Resolver,
+        observer: &O,
+        progress: &Progress,
+    ) -> Result<(Self, Vec<O::Notes>)> {
         let jit_code = resolver.jit_code;
         let pass = Pass {
             resolver,
             have_stacks: recording.events.have_stack_copies(),
-            sweeps: Sweeps::new(recording, resolver),
+            observer,
             seen: jit_code.functions.iter().map(|_| AtomicBool::new(false)).collect(),
         };
         let images = &recording.processes.images;
         let has_jit = images.iter().any(|image| image.memory.has_jit_memory || image.is_injected);
-        let mut all = Batch::default();
+        let mut counts = SampleCounts::default();
+        let mut visits = Visits::default();
+        let mut notes = Vec::new();
         if has_jit || !jit_code.functions.is_empty() {
             let done = AtomicU64::new(0);
             let spans = recording.spans.len() as u64;
@@ -84,50 +87,40 @@ impl Usage {
                 callers: Callers::default(),
             };
             let visit = |worker: &mut _, sample: &Sample, seen| pass.visit(worker, sample, seen);
-            for worker in recording.fold_samples(new, visit, span_done)? {
-                all.absorb(worker.batch);
+            for Worker { batch, .. } in recording.fold_samples(new, visit, span_done)? {
+                counts.absorb(batch.counts);
+                visits.absorb(batch.visits);
+                notes.push(batch.notes);
             }
         }
-        let is_restored = !recording.has_aux_trace || pass.restore_everything(&mut all);
         let seen = (!recording.has_aux_trace).then_some(pass.seen);
-        let loads = match &seen {
-            Some(seen) => mapped::choose(resolver, |id| seen[id].load(Relaxed)),
-            None => mapped::all(resolver),
-        };
-        let mut patches = all.patches.into_distinct();
-        patches.extend(pass.sweeps.blanks(resolver.processes, &loads, &patches));
-        patches.extend(resolver.processes.moved_text.iter().map(Patch::restoring));
-        patches.par_sort_unstable_by_key(|patch| {
-            (patch.before.sequence, patch.before.time, patch.image, patch.range.start)
-        });
-        let visits = all.visits.into_sorted();
-        Ok(Self { loads, patches, counts: all.counts, visits, is_restored, seen })
+        Ok((Self { counts, visits: visits.into_sorted(), seen }, notes))
     }
 }
 
-struct Pass<'run> {
+struct Pass<'run, O> {
     resolver: &'run Resolver<'run>,
     have_stacks: bool,
-    sweeps: Sweeps,
+    observer: &'run O,
     seen: IndexVec<FunctionId, AtomicBool>,
 }
 
 /// One thread's state.
-struct Worker<'run> {
-    batch: Batch,
+struct Worker<'run, Notes> {
+    batch: Batch<Notes>,
     cache: CachedResolver<'run, Attribution>,
     callers: Callers,
 }
 
 #[derive(Default)]
-struct Batch {
-    patches: Patches,
+struct Batch<Notes> {
+    notes: Notes,
     counts: SampleCounts,
     visits: Visits,
 }
 
-impl Pass<'_> {
-    fn visit(&self, worker: &mut Worker, sample: &Sample, seen: SampleContext) {
+impl<O: Observer> Pass<'_, O> {
+    fn visit(&self, worker: &mut Worker<O::Notes>, sample: &Sample, seen: SampleContext) {
         let Worker { batch, cache, callers } = worker;
         let SampleContext { image, moment, .. } = seen;
         if let Some(ip) = seen.user_ip {
@@ -159,7 +152,7 @@ impl Pass<'_> {
     #[inline(always)]
     fn visit_address(
         &self,
-        batch: &mut Batch,
+        batch: &mut Batch<O::Notes>,
         cache: &mut CachedResolver<Attribution>,
         address: u64,
         seen: &SampleContext,
@@ -171,7 +164,12 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn note_visit(&self, batch: &mut Batch, attribution: Attribution, seen: &SampleContext) {
+    fn note_visit(
+        &self,
+        batch: &mut Batch<O::Notes>,
+        attribution: Attribution,
+        seen: &SampleContext,
+    ) {
         if self.have_stacks
             && let Some(function) = attribution.function()
         {
@@ -181,85 +179,48 @@ impl Pass<'_> {
 
     fn settle(
         &self,
-        batch: &mut Batch,
+        batch: &mut Batch<O::Notes>,
         seen: SampleContext,
         found: &mut Resolution,
     ) -> Attribution {
-        let SampleContext { image, tid, moment, .. } = seen;
-        self.sweeps.apply(self.resolver.processes, image, moment, found);
-        let function = found.attribution.function();
-        if let Some(id) = function
+        self.observer.observe(&mut batch.notes, seen, found);
+        if let Some(id) = found.attribution.function()
             && !self.seen[id].load(Relaxed)
         {
             self.seen[id].store(true, Relaxed);
-        }
-        if found.needs_patch {
-            let filling = function
-                .map_or(Filling::Blank, |function| Filling::Code { function, shift: found.shift });
-            let patch =
-                Patch { before: moment, image, tid, range: found.valid_range.clone(), filling };
-            batch.patches.add(found.valid_interval.start, patch);
-            // An earlier sample, later in the file, must still move the patch forward.
-            found.valid_interval.start = moment;
         }
         found.attribution
     }
 
     fn count(&self, counts: &mut SampleCounts, image: ImageId, attribution: Attribution) {
         let jit_code = self.resolver.jit_code;
-        let mut ambiguity = |id: FunctionId, ambiguity| {
-            *counts.in_doubt.entry((jit_code.jit_file_id(id), ambiguity)).or_default() += 1
-        };
+        if let Attribution::Named(id, Some(kind)) | Attribution::Ambiguous(id, kind) = attribution {
+            *counts.ambiguous.entry((jit_code.jit_file_id(id), kind)).or_default() += 1;
+        }
         match attribution {
-            Attribution::Named(id, ambiguities) => {
-                ambiguities.into_iter().for_each(|kind| ambiguity(id, kind));
+            Attribution::Named(id, _) => {
                 counts.named += 1;
                 *counts.by_function.entry(id).or_default() += 1;
             }
-            Attribution::Ambiguous(id, kind) => ambiguity(id, kind),
             Attribution::Unreported => *counts.unreported.entry(image).or_default() += 1,
             Attribution::Injected(file) => *counts.injected.entry(file).or_default() += 1,
-            Attribution::NotJit => {}
+            Attribution::Ambiguous(..) | Attribution::NotJit => {}
         }
-    }
-
-    /// Aux trace can show any address, so each name is put back right after the mapping that hid it.
-    /// Returns whether that stayed within bounds.
-    fn restore_everything(&self, batch: &mut Batch) -> bool {
-        let mut budget = 1_000_000 + 4 * self.seen.len();
-        for (id, image) in self.resolver.processes.images.iter_enumerated() {
-            for mapping in image.memory.mappings().iter().filter(|mapping| mapping.is_jit_memory())
-            {
-                let moment = Moment { sequence: mapping.moment.sequence + 1, ..mapping.moment };
-                let context = SampleContext { image: id, tid: image.pid, moment, user_ip: None };
-                let mut address = mapping.range.start;
-                while address < mapping.range.end {
-                    let Some(left) = budget.checked_sub(1) else { return false };
-                    budget = left;
-                    let mut found = self.resolver.resolve(id, address, moment);
-                    self.settle(batch, context, &mut found);
-                    address = found.valid_range.end;
-                }
-            }
-        }
-        true
     }
 }
 
-impl Batch {
+impl SampleCounts {
     fn absorb(&mut self, other: Self) {
-        fn add<Key: Eq + std::hash::Hash>(
-            sums: &mut FxHashMap<Key, u64>,
-            more: FxHashMap<Key, u64>,
-        ) {
-            more.into_iter().for_each(|(key, count)| *sums.entry(key).or_default() += count);
-        }
-        self.patches.absorb(other.patches);
-        self.visits.absorb(other.visits);
-        self.counts.named += other.counts.named;
-        add(&mut self.counts.by_function, other.counts.by_function);
-        add(&mut self.counts.in_doubt, other.counts.in_doubt);
-        add(&mut self.counts.unreported, other.counts.unreported);
-        add(&mut self.counts.injected, other.counts.injected);
+        self.named += other.named;
+        add_counts(&mut self.by_function, other.by_function);
+        add_counts(&mut self.ambiguous, other.ambiguous);
+        add_counts(&mut self.unreported, other.unreported);
+        add_counts(&mut self.injected, other.injected);
+    }
+}
+
+fn add_counts<Key: Eq + Hash>(sums: &mut FxHashMap<Key, u64>, more: FxHashMap<Key, u64>) {
+    for (key, count) in more {
+        *sums.entry(key).or_default() += count;
     }
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::EVERYWHERE;
+use super::Probe;
 
-/// A segment tree over the cells between the ranges' ends. Each range is listed in the few nodes
+/// A segment tree over the gaps between the ranges' ends. Each range is listed in the few nodes
 /// that make it up, so neither heavy reuse nor deep nesting is quadratic.
 pub struct RangeIndex<Id> {
     bounds: Vec<u64>,
@@ -20,8 +20,6 @@ pub struct Neighbours<Id> {
     pub before: Option<Id>,
     /// The first covering range that has not.
     pub after: Option<Id>,
-    /// The addresses for which the answer is the same.
-    pub cell: Range<u64>,
 }
 
 impl<Id: Copy + Ord> RangeIndex<Id> {
@@ -59,10 +57,9 @@ impl<Id: Copy + Ord> RangeIndex<Id> {
 
     /// `happened` must hold for the earlier ids and not for the later ones.
     #[inline]
-    pub fn around(&self, address: u64, happened: impl Fn(Id) -> bool) -> Neighbours<Id> {
-        let (leaf, cell) = self.leaf(address);
-        let mut found = Neighbours { before: None, after: None, cell };
-        let Some(mut node) = leaf else { return found };
+    pub fn around(&self, probe: &Probe, happened: impl Fn(Id) -> bool) -> Neighbours<Id> {
+        let mut found = Neighbours { before: None, after: None };
+        let Some(mut node) = self.leaf(probe) else { return found };
         for _ in 0..self.levels {
             let ids = self.listed(node);
             let (past, future) = ids.split_at(ids.partition_point(|&id| happened(id)));
@@ -73,20 +70,19 @@ impl<Id: Copy + Ord> RangeIndex<Id> {
         found
     }
 
-    /// Every range that covers `address`, in no order, and the addresses for which that is the same.
-    pub fn covering(&self, address: u64) -> (impl Iterator<Item = Id>, Range<u64>) {
-        let (leaf, cell) = self.leaf(address);
-        let nodes = std::iter::successors(leaf, |node| Some(node / 2)).take(self.levels as usize);
-        (nodes.flat_map(|node| self.listed(node)).copied(), cell)
+    /// Every range that covers the address, in no order.
+    pub fn covering(&self, probe: &Probe) -> impl Iterator<Item = Id> {
+        let nodes = std::iter::successors(self.leaf(probe), |node| Some(node / 2));
+        nodes.take(self.levels as usize).flat_map(|node| self.listed(node)).copied()
     }
 
     #[inline]
-    fn leaf(&self, address: u64) -> (Option<usize>, Range<u64>) {
-        let above = self.bounds.partition_point(|&bound| bound <= address);
-        let start = above.checked_sub(1).map_or(EVERYWHERE.start, |below| self.bounds[below]);
-        let end = self.bounds.get(above).copied().unwrap_or(EVERYWHERE.end);
+    fn leaf(&self, probe: &Probe) -> Option<usize> {
+        let above = self.bounds.partition_point(|&bound| bound <= probe.address());
+        let start = above.checked_sub(1).map_or(0, |below| self.bounds[below]);
+        probe.narrow(start..self.bounds.get(above).copied().unwrap_or(u64::MAX));
         let is_within = above != 0 && above != self.bounds.len();
-        (is_within.then(|| self.bounds.len() - 1 + above - 1), start..end)
+        is_within.then(|| self.bounds.len() - 1 + above - 1)
     }
 
     #[inline]
@@ -94,14 +90,14 @@ impl<Id: Copy + Ord> RangeIndex<Id> {
         &self.ids[self.starts[node] as usize..self.starts[node + 1] as usize]
     }
 
-    /// The last range to cover `address`.
-    pub fn last(&self, address: u64) -> Option<Id> {
-        self.around(address, |_| true).before
+    /// The last range to cover the address.
+    pub fn last(&self, probe: &Probe) -> Option<Id> {
+        self.around(probe, |_| true).before
     }
 
-    /// The first range to cover `address`.
-    pub fn first(&self, address: u64) -> Option<Id> {
-        self.around(address, |_| false).after
+    /// The first range to cover the address.
+    pub fn first(&self, probe: &Probe) -> Option<Id> {
+        self.around(probe, |_| false).after
     }
 
     /// Every address at which a range starts or ends, in order.
@@ -167,13 +163,14 @@ mod tests {
             let index = RangeIndex::new(items.clone());
             for address in 0..101 {
                 let covering = items.clone().filter(|item| item.1.contains(&address)).map(|item| item.0);
-                let found = index.around(address, |id| id < now);
-                let mut listed: Vec<u32> = index.covering(address).0.collect();
+                let probe = Probe::at(address);
+                let found = index.around(&probe, |id| id < now);
+                let mut listed: Vec<u32> = index.covering(&probe).collect();
                 listed.sort_unstable();
                 prop_assert_eq!(listed, covering.clone().collect::<Vec<_>>());
                 prop_assert_eq!(found.before, covering.clone().filter(|&id| id < now).max());
                 prop_assert_eq!(found.after, covering.filter(|&id| id >= now).min());
-                prop_assert!(found.cell.contains(&address));
+                prop_assert!(probe.valid_range().contains(&address));
             }
         }
     }

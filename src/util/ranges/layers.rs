@@ -3,15 +3,15 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use super::EVERYWHERE;
+use super::Probe;
 
 pub struct Layers<Id> {
-    /// Where each cell begins. It ends where the next does.
+    /// Where each piece begins. It ends where the next does.
     starts: Vec<u64>,
     tops: Vec<Option<Top<Id>>>,
 }
 
-/// The last range to cover a cell.
+/// The last range to cover a piece.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Top<Id> {
     pub id: Id,
@@ -65,14 +65,12 @@ impl<Id: Copy + Ord> Layers<Id> {
         layers
     }
 
-    /// What is on top at `address`, and the addresses for which that is the same.
-    pub fn at(&self, address: u64) -> (Option<Top<Id>>, Range<u64>) {
-        let above = self.starts.partition_point(|&start| start <= address);
-        let end = self.starts.get(above).copied().unwrap_or(EVERYWHERE.end);
-        match above.checked_sub(1) {
-            Some(cell) => (self.tops[cell], self.starts[cell]..end),
-            None => (None, EVERYWHERE.start..end),
-        }
+    pub fn at(&self, probe: &Probe) -> Option<Top<Id>> {
+        let above = self.starts.partition_point(|&start| start <= probe.address());
+        let piece = above.checked_sub(1);
+        let start = piece.map_or(0, |piece| self.starts[piece]);
+        probe.narrow(start..self.starts.get(above).copied().unwrap_or(u64::MAX));
+        self.tops[piece?]
     }
 }
 
@@ -94,9 +92,9 @@ mod tests {
             for address in 0..91 {
                 let covering = (0..ranges.len() as u32).filter(|&id| range(id).contains(&address));
                 let top = |id| Top { id, is_contested: covering.clone().any(|other| appearance(other) != appearance(id)) };
-                let (found, cell) = layers.at(address);
-                prop_assert_eq!(found, covering.clone().max().map(top));
-                prop_assert!(cell.contains(&address));
+                let probe = Probe::at(address);
+                prop_assert_eq!(layers.at(&probe), covering.clone().max().map(top));
+                prop_assert!(probe.valid_range().contains(&address));
             }
         }
     }

@@ -3,14 +3,14 @@
 mod index;
 mod layers;
 mod map;
+mod probe;
 
 use std::ops::Range;
 
 pub use index::RangeIndex;
 pub use layers::{Layers, Top};
 pub use map::RangeMap;
-
-pub const EVERYWHERE: Range<u64> = 0..u64::MAX;
+pub use probe::Probe;
 
 pub fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
     a.start.max(b.start)..a.end.min(b.end)

@@ -2,10 +2,10 @@
 
 use super::*;
 
-/// What perf writes of a running process that maps the dumps of `founders`.
-fn attached<'a>(recording: &'a mut Recording, pid: u32, founders: &[u32]) -> &'a mut Recording {
+/// What perf writes of a running process that maps the dumps of `owners`.
+fn attached<'a>(recording: &'a mut Recording, pid: u32, owners: &[u32]) -> &'a mut Recording {
     recording.comm(pid, pid, 0, "jit").anon(pid, 0, CODE, CODE_SIZE);
-    founders.iter().fold(recording, |recording, &founder| recording.marker_of(pid, 0, founder))
+    owners.iter().fold(recording, |recording, &owner| recording.marker_of(pid, 0, owner))
 }
 
 #[test]

@@ -4,14 +4,14 @@ mod attach;
 mod clocks;
 mod cost;
 mod discovery;
-mod lives;
+mod images;
 mod maps;
 mod model;
 mod oprofile;
+mod random_runs;
+mod reports;
 mod reuse;
 mod shared;
-mod timeline;
-mod verdicts;
 
 use crate::support::*;
 
@@ -24,14 +24,14 @@ const B: u64 = CODE + 0x2000;
 const C: u64 = CODE + 0x3000;
 
 /// Injects in every mode, and checks the name that every perf gives each sample, in order of time,
-/// and that the verdict counts the same. Gives the default mode's result.
+/// and that the report counts the same. Gives the default mode's result.
 #[track_caller]
 fn assert_names(scratch: &Scratch, args: &[&str], expected: &[&str]) -> Injected {
     let named = expected.iter().filter(|name| **name != UNKNOWN).count();
     let mut last = None;
     for mode in MODES.into_iter().rev() {
         let injected = scratch.inject(&[mode, args].concat());
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             let names = perf.names(&injected.output);
             assert_eq!(names, expected, "{mode:?} {perf:?}\n{}", injected.stderr);
         }

@@ -80,9 +80,9 @@ struct Holder {
     unit: u64,
     writer: u32,
     /// Whether the writer began the dump that has it.
-    is_founders: bool,
+    is_owners: bool,
     /// Whether it came by a fork that the recording does not show.
-    is_bequeathed: bool,
+    is_inherited: bool,
 }
 
 #[derive(Clone, Default)]
@@ -90,7 +90,7 @@ struct Memory {
     holders: BTreeMap<u64, Holder>,
     in_library: BTreeMap<u64, bool>,
     shared_at: Option<u64>,
-    /// The founders of the dumps that it maps. It writes to the last.
+    /// The owners of the dumps that it maps. It writes to the last.
     dumps: Vec<u32>,
 }
 
@@ -149,17 +149,17 @@ impl World {
     }
 
     pub fn recorded_dumps(&self) -> Vec<&Dump> {
-        self.recorded_dumps.iter().map(|founder| &self.dumps[founder]).collect()
+        self.recorded_dumps.iter().map(|owner| &self.dumps[owner]).collect()
     }
 
     pub fn expectations(&self) -> Vec<Expectation<'_>> {
-        let is_plain = |holder: &Holder| holder.is_founders && self.uses[&holder.unit] == 1;
+        let is_plain = |holder: &Holder| holder.is_owners && self.uses[&holder.unit] == 1;
         let wanted = self.wanted.iter().map(Option::as_ref);
         wanted
             .map(|holder| Expectation {
                 name: holder.map_or(UNKNOWN, |holder| &holder.name),
                 may_be_unknown: holder
-                    .is_some_and(|holder| holder.is_bequeathed && !is_plain(holder)),
+                    .is_some_and(|holder| holder.is_inherited && !is_plain(holder)),
             })
             .collect()
     }
@@ -220,14 +220,14 @@ impl World {
                 };
             }
             recording.shared(*pid, 0, SHARED, AREA_SIZE, SHARED_INODE);
-            for &founder in &memory.dumps {
-                recording.marker_of(*pid, 0, founder);
+            for &owner in &memory.dumps {
+                recording.marker_of(*pid, 0, owner);
             }
             self.recorded_dumps.extend(&memory.dumps);
             memory
                 .holders
                 .values_mut()
-                .for_each(|holder| holder.is_bequeathed = holder.writer != *pid);
+                .for_each(|holder| holder.is_inherited = holder.writer != *pid);
         }
         recording.comm(1, 1, time, "perf");
     }
@@ -283,11 +283,11 @@ impl World {
     /// The dump that a process writes to, set to sign records as it does.
     fn with_dump<T>(&mut self, who: usize, write: impl FnOnce(&mut Dump) -> T) -> T {
         let Process { pid, habit, ref memory, .. } = self.processes[who];
-        let founder = *memory.dumps.last().unwrap();
-        let dump = self.dumps.get_mut(&founder).unwrap();
+        let owner = *memory.dumps.last().unwrap();
+        let dump = self.dumps.get_mut(&owner).unwrap();
         let start = dump.records.len();
         let result = write(dump);
-        let stated = if habit == Habit::UnderItsThread { founder } else { pid };
+        let stated = if habit == Habit::UnderItsThread { owner } else { pid };
         dump.records[start + 16..][..8]
             .copy_from_slice(&[stated.to_le_bytes(), pid.to_le_bytes()].concat());
         result
@@ -306,8 +306,8 @@ impl World {
             name: name.to_owned(),
             unit,
             writer: pid,
-            is_founders: habit == Habit::Apart,
-            is_bequeathed: false,
+            is_owners: habit == Habit::Apart,
+            is_inherited: false,
         }
     }
 

@@ -29,7 +29,7 @@ fn seconds_are_converted_and_an_unload_ends_a_name() {
 }
 
 #[test]
-fn samples_in_the_second_of_a_reuse_are_counted_as_doubtful() {
+fn samples_in_the_second_of_a_reuse_are_counted_as_ambiguous() {
     let mut dump = OprofileDump::new(START);
     dump.load(START, A, "old", &NOPS).unload(START + 5, A).load(START + 5, A, "new", &NOPS);
     let mut recording = process();

@@ -16,11 +16,16 @@ fn an_address_belongs_to_its_latest_function() {
 #[test]
 fn a_moved_function_is_named_at_its_new_place() {
     let mut dump = dump_of(PID, "mover");
-    dump.load(at(2), B, "victim", &NOPS).moved(at(10), A, B, 64, 0).load(at(12), A, "heir", &NOPS);
+    dump.load(at(2), B, "victim", &NOPS).moved(at(10), A, B, 64, 0).load(
+        at(12),
+        A,
+        "successor",
+        &NOPS,
+    );
     let mut recording = Recording::new();
     recording.jit_process(PID).sample(PID, at(5), A).sample(PID, at(6), B);
     recording.sample(PID, at(11), B + 63).sample(PID, at(13), A);
-    names_are(&recording, &[&dump], &["mover", "victim", "mover", "heir"]);
+    names_are(&recording, &[&dump], &["mover", "victim", "mover", "successor"]);
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{FunctionId, ImageId};
+use crate::model::ImageId;
 use crate::resolve::naming::{Load, Resolver};
+use crate::resolve::samples::Usage;
 
 /// So many mappings cost perf a tenth of a second, even in the order that suits it least.
 const AFFORDABLE: u64 = 16_384;
@@ -12,29 +13,30 @@ const COPIES_PER_MAPPING: u64 = 8;
 
 /// For a recording that can show any address.
 pub fn all(resolver: &Resolver) -> Vec<Load> {
-    resolver.loads.iter().filter(|load| !is_overbuilt(resolver, load)).copied().collect()
+    resolver.loads.iter().filter(|load| !resolver.was_freed(load)).copied().collect()
 }
 
 /// Those that samples need, and the other live ones if perf can afford them. In time order.
-pub fn choose(resolver: &Resolver, is_seen: impl Fn(FunctionId) -> bool) -> Vec<Load> {
+pub fn choose(resolver: &Resolver, usage: &Usage) -> Vec<Load> {
     let is_lean = cost(resolver) > AFFORDABLE;
-    let is_mapped = |(id, load): &(_, &Load)| match load.function() {
-        _ if is_overbuilt(resolver, load) => false,
-        Some(function) => is_seen(function) || !is_lean && !resolver.was_replaced_early(*id),
-        // A patch blanks out a doubt, if a sample falls in it.
-        None => !load.is_in_doubt(),
-    };
-    let chosen = resolver.loads.iter_enumerated().filter(is_mapped);
-    let mut chosen: Vec<Load> = chosen.map(|(_, load)| *load).collect();
+    let mut chosen = Vec::new();
+    for (id, load) in resolver.loads.iter_enumerated() {
+        let is_wanted = match load.function() {
+            Some(function) => {
+                usage.is_seen(function) || !is_lean && !resolver.was_replaced_early(id)
+            }
+            // A fix-up unmaps ambiguous addresses, if a sample falls there.
+            None => !load.is_ambiguous(),
+        };
+        if is_wanted && !resolver.was_freed(load) {
+            chosen.push(*load);
+        }
+    }
     if is_lean {
         let early = chosen.partition_point(|load| load.time < resolver.processes.first_time);
         order_by_address(&mut chosen[..early]);
     }
     chosen
-}
-
-fn is_overbuilt(resolver: &Resolver, load: &Load) -> bool {
-    load.function().is_some_and(|id| resolver.jit_code.overbuilt.contains(&id))
 }
 
 /// perf's `thread__fork` copies every mapping of the parent.

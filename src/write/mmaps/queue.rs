@@ -1,15 +1,16 @@
-//! Turns loads and patches into the mappings that are added to the recording.
+//! Turns loads and fix-ups into the mappings that are added to the recording.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::MmapPlan;
+use super::fixups::{Contents, Fixup};
 use crate::api::Result;
 use crate::format::perf_data::side_band::Mapping;
 use crate::model::{ElfId, FunctionId, ImageId, Moment, Pid, Time};
 use crate::read::recording::MappedFile;
 use crate::resolve::naming::{Load, Resolver};
-use crate::resolve::samples::{Filling, Patch, Usage};
 use crate::write::elf::EhFrameMapping;
 use crate::write::elf_files::Stored;
 use crate::write::plan::{Cover, Plan};
@@ -29,31 +30,31 @@ pub struct Mappings<'a> {
     stored: &'a Stored<'a>,
     /// The queues always start with an entry that is to be written.
     loads: &'a [Load],
-    patches: &'a [Patch],
+    fixups: &'a [Fixup],
     covers: &'a [Cover],
-    /// The files whose window a process has been given.
-    windows: FxHashSet<(ImageId, ElfId)>,
+    /// The files whose `.eh_frame` a process has had mapped.
+    eh_frames: FxHashSet<(ImageId, ElfId)>,
     /// The file whose path is in `path`.
     file: Option<ElfId>,
     path: Vec<u8>,
 }
 
-/// What a load and a patch have in common.
+/// What a load and a fix-up have in common.
 struct Area {
     time: Time,
     image: ImageId,
     /// The thread to credit, if not the main one.
     tid: Option<Pid>,
     range: Range<u64>,
-    filling: Filling,
-    /// Whatever wiped the function may have wiped its window too.
-    renews_window: bool,
+    contents: Contents,
+    /// Whatever wiped the function may have wiped its `.eh_frame` mapping too.
+    renews_eh_frame: bool,
 }
 
 impl<'a> Mappings<'a> {
     pub fn new(
         resolver: &'a Resolver,
-        usage: &'a Usage,
+        mmaps: &'a MmapPlan,
         plan: &'a Plan,
         stored: &'a Stored,
     ) -> Self {
@@ -61,10 +62,10 @@ impl<'a> Mappings<'a> {
             resolver,
             plan,
             stored,
-            loads: &usage.loads,
-            patches: &usage.patches,
+            loads: &mmaps.loads,
+            fixups: &mmaps.fixups,
             covers: &plan.covers,
-            windows: FxHashSet::default(),
+            eh_frames: FxHashSet::default(),
             file: None,
             path: Vec::new(),
         };
@@ -73,7 +74,7 @@ impl<'a> Mappings<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.loads.is_empty() && self.patches.is_empty() && self.covers.is_empty()
+        self.loads.is_empty() && self.fixups.is_empty() && self.covers.is_empty()
     }
 
     pub fn next_time(&self) -> Option<Time> {
@@ -81,9 +82,9 @@ impl<'a> Mappings<'a> {
     }
 
     pub fn next_sequence(&self) -> Option<u64> {
-        let patch = self.patches.first().map(|patch| patch.before.sequence);
+        let fixup = self.fixups.first().map(|fixup| fixup.before.sequence);
         let cover = self.covers.first().map(|cover| cover.after.sequence + 1);
-        patch.into_iter().chain(cover).min()
+        fixup.into_iter().chain(cover).min()
     }
 
     /// Takes the loads up to and including `time`.
@@ -98,16 +99,23 @@ impl<'a> Mappings<'a> {
             self.loads = rest;
             self.skip_unwritten();
             let Load { time, image, .. } = *next;
-            let filling = Filling::of(next.function());
+            let contents = Contents::of(next.function(), 0);
             self.map(
-                Area { time, image, tid: None, range: next.range(), filling, renews_window: false },
+                Area {
+                    time,
+                    image,
+                    tid: None,
+                    range: next.range(),
+                    contents,
+                    renews_eh_frame: false,
+                },
                 &mut emit,
             )?;
         }
         Ok(())
     }
 
-    /// Takes the covers and patches that must come before the record at `sequence`.
+    /// Takes the covers and fix-ups that must come before the record at `sequence`.
     pub fn take_until_sequence(
         &mut self,
         sequence: u64,
@@ -119,15 +127,15 @@ impl<'a> Mappings<'a> {
             self.covers = rest;
             self.cover(next, &mut emit)?;
         }
-        while let [next, rest @ ..] = self.patches
+        while let [next, rest @ ..] = self.fixups
             && next.before.sequence <= sequence
         {
-            self.patches = rest;
+            self.fixups = rest;
             self.skip_unwritten();
-            let Patch { before: Moment { time, .. }, image, tid, filling, .. } = *next;
+            let Fixup { before: Moment { time, .. }, image, tid, contents, .. } = *next;
             let range = next.range.clone();
             self.map(
-                Area { time, image, tid: Some(tid), range, filling, renews_window: true },
+                Area { time, image, tid: Some(tid), range, contents, renews_eh_frame: true },
                 &mut emit,
             )?;
         }
@@ -140,8 +148,8 @@ impl<'a> Mappings<'a> {
         while self.loads.first().is_some_and(|next| is_unwritten(next.function())) {
             self.loads = &self.loads[1..];
         }
-        while self.patches.first().is_some_and(|next| is_unwritten(next.filling.function())) {
-            self.patches = &self.patches[1..];
+        while self.fixups.first().is_some_and(|next| is_unwritten(next.contents.function())) {
+            self.fixups = &self.fixups[1..];
         }
     }
 
@@ -166,7 +174,7 @@ impl<'a> Mappings<'a> {
     fn map(&mut self, area: Area, emit: &mut impl FnMut(NewMapping) -> Result<()>) -> Result<()> {
         let Area { time, image, range: Range { start, end }, .. } = area;
         let pid = self.resolver.processes.images[image].pid;
-        let blank = Mapping {
+        let anonymous = Mapping {
             pid: pid.0,
             tid: area.tid.unwrap_or(pid).0,
             start,
@@ -174,18 +182,18 @@ impl<'a> Mappings<'a> {
             path: b"//anon",
             ..Mapping::default()
         };
-        let (id, shift) = match area.filling {
-            Filling::Blank => return emit(NewMapping { time, mapping: blank }),
-            Filling::Text { file, offset } => {
+        let (id, shift) = match area.contents {
+            Contents::Anonymous => return emit(NewMapping { time, mapping: anonymous }),
+            Contents::Text { file, offset } => {
                 let MappedFile { path, build_id } = &self.resolver.processes.files[file];
                 let build_id = build_id.as_deref();
-                let mapping = Mapping { offset, path, build_id, is_executable: true, ..blank };
+                let mapping = Mapping { offset, path, build_id, is_executable: true, ..anonymous };
                 return emit(NewMapping { time, mapping });
             }
-            Filling::Code { function, shift } => (function, shift),
+            Contents::Code { function, shift } => (function, shift),
         };
         let Some(slot) = self.plan.slots[id] else {
-            return emit(NewMapping { time, mapping: blank });
+            return emit(NewMapping { time, mapping: anonymous });
         };
         if self.file.replace(slot.file) != Some(slot.file) {
             self.stored.recorded_path(self.plan, slot.file, &mut self.path);
@@ -193,12 +201,12 @@ impl<'a> Mappings<'a> {
         let of_file = Mapping {
             path: &self.path,
             build_id: Some(&self.stored.build_ids[slot.file]),
-            ..blank
+            ..anonymous
         };
         if let Some(&EhFrameMapping { address: start, len, offset }) = self.stored.eh_frame_mappings.get(&slot.file)
-            // A window is of use only at the addresses for which its file was made.
+            // Its CFI is of use only at the addresses for which its file was made.
             && shift == 0
-            && (self.windows.insert((image, slot.file)) || area.renews_window)
+            && (self.eh_frames.insert((image, slot.file)) || area.renews_eh_frame)
         {
             emit(NewMapping { time, mapping: Mapping { start, len, offset, ..of_file } })?;
         }
@@ -208,7 +216,7 @@ impl<'a> Mappings<'a> {
             // of a file's offset 0 was of the same file (`PerfElfMap::registerElf`). That one must
             // not stay, or libunwind would place the file by it.
             emit(NewMapping { time, mapping: Mapping { start: NOWHERE, len: 1, ..of_file } })?;
-            emit(NewMapping { time, mapping: Mapping { start: NOWHERE, len: 1, ..blank } })?;
+            emit(NewMapping { time, mapping: Mapping { start: NOWHERE, len: 1, ..anonymous } })?;
         }
         let skipped = start.wrapping_add(shift) - self.resolver.jit_code.functions[id].start;
         let offset = u64::from(slot.offset) + skipped;

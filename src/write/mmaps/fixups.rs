@@ -7,17 +7,17 @@ use rayon::prelude::*;
 use crate::model::{FunctionId, ImageId, MappedFileId, Moment, Pid};
 use crate::read::recording::MovedText;
 
-pub struct Patch {
+pub struct Fixup {
     /// The first record that needs it.
     pub before: Moment,
     pub image: ImageId,
     /// A thread that is alive then.
     pub tid: Pid,
     pub range: Range<u64>,
-    pub filling: Filling,
+    pub contents: Contents,
 }
 
-impl Patch {
+impl Fixup {
     pub(super) fn restoring(text: &MovedText) -> Self {
         let MovedText { image, pid, moment, file, offset, .. } = *text;
         let before = Moment { sequence: moment.sequence + 1, ..moment };
@@ -26,24 +26,24 @@ impl Patch {
             image,
             tid: pid,
             range: text.range.clone(),
-            filling: Filling::Text { file, offset },
+            contents: Contents::Text { file, offset },
         }
     }
 }
 
-/// Keeps the earliest patch for each image, cell, and last record that changed the cell. There can
-/// be millions, so repeats are sorted out now and then, which is faster than a hash table.
+/// Keeps the earliest fix-up for each image, range, and last record that changed the range. There
+/// can be millions, so repeats are sorted out now and then, which is faster than a hash table.
 #[derive(Default)]
-pub(super) struct Patches {
+pub struct Fixups {
     /// Each with the moment of that record.
-    list: Vec<(Moment, Patch)>,
+    list: Vec<(Moment, Fixup)>,
     /// How many there were when repeats were last dropped.
     distinct: usize,
 }
 
-impl Patches {
-    pub fn add(&mut self, changed: Moment, patch: Patch) {
-        self.list.push((changed, patch));
+impl Fixups {
+    pub fn add(&mut self, changed: Moment, fixup: Fixup) {
+        self.list.push((changed, fixup));
         if self.list.len() > 2 * self.distinct + 4096 {
             self.list.sort_unstable_by_key(|entry| (key(entry), entry.1.before));
             self.list.dedup_by_key(|entry| key(entry));
@@ -51,26 +51,27 @@ impl Patches {
         }
     }
 
-    pub fn absorb(&mut self, mut other: Self) {
+    pub fn merge(mut self, mut other: Self) -> Self {
         if other.list.len() > self.list.len() {
-            std::mem::swap(self, &mut other);
+            std::mem::swap(&mut self, &mut other);
         }
         self.list.append(&mut other.list);
+        self
     }
 
-    pub fn into_distinct(mut self) -> Vec<Patch> {
+    pub fn into_distinct(mut self) -> Vec<Fixup> {
         self.list.par_sort_unstable_by_key(|entry| (key(entry), entry.1.before));
         self.list.dedup_by_key(|entry| key(entry));
-        self.list.into_iter().map(|(_, patch)| patch).collect()
+        self.list.into_iter().map(|(_, fixup)| fixup).collect()
     }
 }
 
-fn key((changed, patch): &(Moment, Patch)) -> (ImageId, u64, Moment) {
-    (patch.image, patch.range.start, *changed)
+fn key((changed, fixup): &(Moment, Fixup)) -> (ImageId, u64, Moment) {
+    (fixup.image, fixup.range.start, *changed)
 }
 
 #[derive(Clone, Copy)]
-pub enum Filling {
+pub enum Contents {
     /// Part or all of a function. Adding `shift`, with wrapping, turns an address into the
     /// function's own. The two differ where processes map shared memory at different places.
     Code {
@@ -82,12 +83,12 @@ pub enum Filling {
         file: MappedFileId,
         offset: u64,
     },
-    Blank,
+    Anonymous,
 }
 
-impl Filling {
-    pub fn of(function: Option<FunctionId>) -> Self {
-        function.map_or(Self::Blank, |function| Self::Code { function, shift: 0 })
+impl Contents {
+    pub fn of(function: Option<FunctionId>, shift: u64) -> Self {
+        function.map_or(Self::Anonymous, |function| Self::Code { function, shift })
     }
 
     pub fn function(self) -> Option<FunctionId> {

@@ -9,13 +9,13 @@ use crate::format::perf_data::Sample;
 use crate::model::ImageId;
 
 #[derive(Default)]
-pub struct Whereabouts {
+pub struct UnmappedSamples {
     pub ran_in_jit_memory: bool,
     /// The sampled addresses that lie in no mapping, in order. The kernel's `mremap` reports none.
     unmapped: Vec<u64>,
 }
 
-impl Whereabouts {
+impl UnmappedSamples {
     pub fn ran_unmapped(&self, range: Range<u64>) -> bool {
         let first = self.unmapped.partition_point(|&address| address < range.start);
         self.unmapped.get(first).is_some_and(|address| range.contains(address))
@@ -28,7 +28,7 @@ struct Batch {
     unmapped: FxHashSet<(ImageId, u64)>,
 }
 
-pub(super) fn find(recording: &Recording) -> FxHashMap<ImageId, Whereabouts> {
+pub(super) fn find(recording: &Recording) -> FxHashMap<ImageId, UnmappedSamples> {
     let visit = |batch: &mut Batch, _: &Sample, seen: SampleContext| {
         let Some(ip) = seen.user_ip else { return };
         match recording.processes.mapping_at(seen.image, ip, seen.moment) {
@@ -38,7 +38,7 @@ pub(super) fn find(recording: &Recording) -> FxHashMap<ImageId, Whereabouts> {
             }
         }
     };
-    let mut all: FxHashMap<ImageId, Whereabouts> = FxHashMap::default();
+    let mut all: FxHashMap<ImageId, UnmappedSamples> = FxHashMap::default();
     // Only a recording that has changed fails here, and then the next pass does too, and says so.
     for batch in recording.fold_samples(Batch::default, visit, || ()).unwrap_or_default() {
         for image in batch.in_jit_memory {

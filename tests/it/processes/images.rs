@@ -72,13 +72,13 @@ fn a_reused_pid_starts_clean() {
         .sample(PID, at(2), A)
         .exit(PID, at(3));
     recording.fork(OTHER, at(10), PID).anon(PID, at(11), CODE, CODE_SIZE).sample(PID, at(12), A);
-    names_are(&recording, &[&dump_of(PID, "first life")], &["first life", UNKNOWN]);
+    names_are(&recording, &[&dump_of(PID, "first image")], &["first image", UNKNOWN]);
 }
 
 #[test]
 fn a_dump_overwritten_by_the_pids_next_owner_names_only_that_one() {
     let mut dump = Dump { time: at(5001), ..Dump::new(PID) };
-    dump.load(at(5003), A, "second life", &NOPS);
+    dump.load(at(5003), A, "second image", &NOPS);
     let mut recording = Recording::new();
     recording
         .comm(OTHER, OTHER, 0, "shell")
@@ -91,7 +91,7 @@ fn a_dump_overwritten_by_the_pids_next_owner_names_only_that_one() {
         format!("/nonexistent/jit-{PID}.dump"),
     );
     recording.anon(PID, at(5002), CODE, CODE_SIZE).sample(PID, at(5004), A);
-    let injected = names_are(&recording, &[&dump], &[UNKNOWN, "second life"]);
+    let injected = names_are(&recording, &[&dump], &[UNKNOWN, "second image"]);
     assert_ne!(injected.warnings(), [""; 0]);
 }
 
