@@ -11,6 +11,7 @@ use crate::resolve::samples::Usage;
 use crate::resolve::stacks::Stacks;
 use crate::resolve::symbols::Symbols;
 use crate::util::Progress;
+use crate::write::mmaps::{MmapPlan, PerfMemory};
 use crate::write::plan::Plan;
 
 pub struct Analysis<'run> {
@@ -23,6 +24,7 @@ pub struct Analysis<'run> {
     /// `None` unless the samples hold copies of the stack that can be unwound here.
     pub stacks: Option<Stacks<'run>>,
     pub usage: Usage,
+    pub mmaps: MmapPlan,
     pub plan: Plan,
 }
 
@@ -43,10 +45,13 @@ pub fn analyse<T>(
         || {
             let appearance = |id| discovery.appearance(id);
             let resolver = Resolver::new(&recording.processes, jit_code, appearance);
-            Usage::new(recording, &resolver, progress).map(|usage| (resolver, usage))
+            let memory = PerfMemory::new(recording, &resolver);
+            let (usage, fixups) = Usage::new(recording, &resolver, &memory, progress)?;
+            let mmaps = MmapPlan::new(&memory, &usage, fixups);
+            Result::Ok((resolver, usage, mmaps))
         },
     );
-    let (ref resolver, usage) = matched?;
+    let (ref resolver, usage, mmaps) = matched?;
     progress.end_phase("match samples");
 
     let binaries = &Binaries::new(recording, options);
@@ -54,7 +59,7 @@ pub fn analyse<T>(
     let plan = Plan::new(recording, binaries, &symbols, &usage, options);
     progress.end_phase("plan files");
     then(
-        &Analysis { recording, discovery, binaries, symbols, resolver, stacks, usage, plan },
+        &Analysis { recording, discovery, binaries, symbols, resolver, stacks, usage, mmaps, plan },
         progress,
     )
 }

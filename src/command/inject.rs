@@ -12,7 +12,7 @@ use crate::resolve::stacks::are_converted;
 use crate::util::Progress;
 use crate::write::call_chains::{AllStacks, CollidingStacks};
 use crate::write::elf_files;
-use crate::write::mappings::Mappings;
+use crate::write::mmaps::Mappings;
 use crate::write::recording::Destination;
 
 /// Writes the ELF files for a recording's JIT code, and then a new recording that maps them.
@@ -38,7 +38,7 @@ pub struct Reporting<'a> {
 pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> Result<Outcome> {
     let output = output_path(options);
     analyse(options, progress, |analysis, progress| {
-        let Analysis { recording, plan, symbols, resolver, usage, .. } = analysis;
+        let Analysis { recording, plan, symbols, resolver, mmaps, .. } = analysis;
         let mut protected = ProtectedPaths::default();
         protected.add_input(&options.input);
         analysis.inputs().for_each(|input| protected.add_input(input.path()));
@@ -57,7 +57,7 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         );
         progress.end_phase("write ELFs");
         let written = stored.and_then(|stored| {
-            let mut mappings = Mappings::new(resolver, usage, plan, &stored);
+            let mut mappings = Mappings::new(resolver, mmaps, plan, &stored);
             let warnings = write(analysis, options, &mut destination, &mut mappings, progress)?;
             Ok((warnings, stored.note()))
         });

@@ -4,6 +4,6 @@ pub mod buildid_cache;
 pub mod call_chains;
 pub mod elf;
 pub mod elf_files;
-pub mod mappings;
+pub mod mmaps;
 pub mod plan;
 pub mod recording;

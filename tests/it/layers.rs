@@ -31,7 +31,6 @@ const LAYERS: &[&str] = &[
     "write/plan",
     "write/elf_files",
     "write/source_view",
-    "write/mappings",
     "write/mmaps",
     "write/recording",
     "write/call_chains",

@@ -77,7 +77,7 @@ pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Outcome {
         let advice = "compare such runs with `perf diff -s symbol`, or record with -g for one row";
         outcome.warn(Code::ROWS_APART, cause, advice);
     }
-    if !usage.is_restored {
+    if !analysis.mmaps.is_restored {
         let cause =
             "JIT memory is mapped again too often for all names to be restored for aux trace";
         outcome.warn(Code::OVER_LIMIT, cause, "record a shorter run");

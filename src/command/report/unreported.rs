@@ -51,7 +51,7 @@ impl Outcome {
     ) -> Option<Warning> {
         let Discovery { jit_code, files, log } = discovery;
         let mut is_damaged: FxHashMap<ImageId, bool> =
-            jit_code.heirs().map(|heir| (heir, false)).collect();
+            jit_code.early_children().map(|child| (child, false)).collect();
         for (matched, file) in jit_code.matched_files.iter().zip(files) {
             for image in matched.images(processes) {
                 *is_damaged.entry(image).or_default() |= file.lost_records();

@@ -17,7 +17,7 @@ use crate::os;
 use crate::os::{Access, Folder, Output, PathKind, Spool, Staged, StagedFolder};
 use crate::read::recording::Recording;
 use crate::util::Progress;
-use crate::write::mappings::Mappings;
+use crate::write::mmaps::Mappings;
 
 /// Where the output recording goes. Dropping it unpublished leaves any old output as it was.
 pub struct Destination {

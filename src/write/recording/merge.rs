@@ -8,7 +8,7 @@ use crate::format::perf_data::{Record, kind};
 use crate::model::{Moment, Time};
 use crate::read::recording::{Recording, Span};
 use crate::util::Progress;
-use crate::write::mappings::Mappings;
+use crate::write::mmaps::Mappings;
 
 const PHASE: &str = "writing the recording";
 /// How much is copied between two reports of progress.

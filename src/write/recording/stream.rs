@@ -5,7 +5,7 @@ use crate::api::{Error, ErrorKind, Result};
 use crate::format::perf_data::Compressor;
 use crate::read::recording::Recording;
 use crate::util::limits;
-use crate::write::mappings::NewMapping;
+use crate::write::mmaps::NewMapping;
 
 pub struct Stream<'a, 'data, 'file> {
     recording: &'a Recording<'data>,
