@@ -3,7 +3,9 @@
 use std::ffi::c_int;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::{io, mem, ptr, thread};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::{fs, io, mem, ptr, thread};
 
 use rustix::process::Signal;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
@@ -54,7 +56,7 @@ pub struct Received {
 impl SignalQueue {
     pub fn new() -> io::Result<Self> {
         let (read, write) = UnixStream::pair()?;
-        // SignalQueue rather than ignored, because a command would inherit that.
+        // Caught rather than ignored, because a command would inherit that.
         let harmless = heeded([SIGXFSZ]).chain([SIGCHLD]);
         SignalDelivery::with_pipe(
             read,
@@ -63,6 +65,12 @@ impl SignalQueue {
             heeded(ENDING).chain(harmless),
         )
         .map(Self)
+    }
+
+    /// Lets them through even if the caller had blocked them, as a supervisor can.
+    pub fn unblock(&self) {
+        change_mask(libc::SIG_UNBLOCK, &ENDING);
+        change_mask(libc::SIG_UNBLOCK, &[SIGCHLD]);
     }
 
     /// The ending signals that have come since the last call.
@@ -81,10 +89,63 @@ impl AsFd for SignalQueue {
     }
 }
 
+fn change_mask(how: c_int, signals: &[c_int]) {
+    // SAFETY: the set is valid throughout, and these calls are allowed between fork and exec.
+    unsafe {
+        let mut set: libc::sigset_t = mem::zeroed();
+        libc::sigemptyset(&mut set);
+        for &signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
+        libc::pthread_sigmask(how, &set, ptr::null_mut());
+    }
+}
+
+/// An idle process in our process group, in which signals stay pending. Nothing else tells a signal
+/// to the whole group from one to us alone.
+pub struct GroupWitness(Child);
+
+impl GroupWitness {
+    pub fn start() -> io::Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "read -r _"]);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        // SAFETY: the closure only changes the signal mask.
+        unsafe {
+            shell.pre_exec(|| {
+                change_mask(libc::SIG_BLOCK, &ENDING);
+                Ok(())
+            });
+        }
+        shell.spawn().map(Self)
+    }
+
+    /// The signals that the group has got since the last call.
+    pub fn take(&mut self) -> Vec<Signal> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()));
+        if let Ok(fresh) = Self::start() {
+            *self = fresh;
+        }
+        let status = status.unwrap_or_default();
+        let field = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
+        let pending = u128::from_str_radix(field.unwrap_or_default().trim(), 16).unwrap_or(0);
+        let numbers = ENDING.into_iter().filter(|signal| pending >> (signal - 1) & 1 != 0);
+        numbers.filter_map(Signal::from_named_raw).collect()
+    }
+}
+
+impl Drop for GroupWitness {
+    fn drop(&mut self) {
+        // This closes its input, at which it exits.
+        let _ = self.0.wait();
+    }
+}
+
 /// Ends this process as `signal` would have, without a core dump.
 pub fn die_by(signal: c_int) -> ! {
     let no_core = rustix::process::Rlimit { current: Some(0), maximum: Some(0) };
     let _ = rustix::process::setrlimit(rustix::process::Resource::Core, no_core);
+    change_mask(libc::SIG_UNBLOCK, &[signal]);
     // SAFETY: restoring the default action and raising a signal have no preconditions.
     unsafe {
         libc::signal(signal, libc::SIG_DFL);

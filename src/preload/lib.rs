@@ -31,5 +31,20 @@ extern crate alloc;
 
 #[cfg(not(test))]
 mod bare;
+#[cfg(preload)]
+mod c;
+#[cfg(preload)]
+mod files;
+#[cfg(preload)]
+mod hooks;
 #[cfg(any(agent, test))]
 mod jvm;
+#[cfg(preload)]
+#[allow(dead_code)] // Some of it is only for `record`.
+mod protocol;
+#[cfg(preload)]
+mod runtimes;
+#[cfg(preload)]
+mod staging;
+#[cfg(preload)]
+mod stream;

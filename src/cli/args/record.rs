@@ -34,16 +34,19 @@ pub struct Record {
     /// Further arguments for `perf record`, split as by a shell; can be repeated
     #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
     pub perf_args: Vec<String>,
-    /// As for `perf record`, or none [default: dwarf,16384 for Python, else fp]
+    /// As for `perf record`, or none [default: dwarf,65528 for Python, else fp]
     #[arg(long, value_name = "MODE")]
     pub call_graph: Option<String>,
-    /// perf's libperf-jvmti.so [default: looked for near perf and in the system's libraries]
+    /// Give the JVM this agent, such as perf's libperf-jvmti.so [default: jitinject's own]
     #[arg(long, value_name = "FILE")]
     pub jvm_agent: Option<PathBuf>,
-    /// Take the JVM's names from its own map, even if there is an agent
+    /// Give the JVM no agent, and take its names from the map that it writes at exit
     #[arg(long, conflicts_with = "jvm_agent")]
     pub no_jvm_agent: bool,
-    /// Leave this runtime's variables as they are; can be repeated
+    /// Switch Python on although the command itself is not Python
+    #[arg(long, value_name = "RUNTIME", ignore_case = true, value_parser = switched_programs())]
+    pub switch: Vec<String>,
+    /// Do not switch this runtime on; can be repeated
     #[arg(long, value_name = "RUNTIME", ignore_case = true, value_parser = switched_programs())]
     pub no_switch: Vec<String>,
     /// Write every function, and not only the sampled ones
@@ -57,5 +60,5 @@ pub struct Record {
 }
 
 fn switched_programs() -> PossibleValuesParser {
-    PossibleValuesParser::new(record::switched_programs())
+    PossibleValuesParser::new(record::RUNTIMES)
 }

@@ -1,13 +1,10 @@
 //! The arguments of `perf record` that say what to sample.
 
-use std::ffi::OsString;
-
-use super::words::programs_in;
-
-/// Twice perf's default, since each Python call takes several native frames.
-const PYTHON_STACKS: &str = "dwarf,16384";
-/// At perf's default of 4,000 samples a second, copies of the stack fill 64 MB in each.
-const DWARF_FREQUENCY: &str = "999";
+/// The most that perf can copy, since each Python call takes several native frames.
+const PYTHON_STACKS: &str = "dwarf,65528";
+/// Samples a second. perf's own 4,000 cost a program several per cent of its time.
+const FREQUENCY: &str = "999";
+const PYTHON_FREQUENCY: &str = "499";
 
 /// The flags that would take the recording out of its folder, or away from the command.
 const RESERVED: [&str; 11] = [
@@ -24,31 +21,40 @@ const RESERVED: [&str; 11] = [
     "--",
 ];
 
+/// The short flags that take a value, which is the rest of their word or else the next one.
+const SHORT_WITH_VALUE: &str = "cCDeFGjkmoprtu";
+/// Those whose value can only be the rest of their word.
+const SHORT_WITH_OPTIONAL_VALUE: &str = "ISz";
+const LONG_WITH_VALUE: [&str; 2] = ["--call-graph", "--event"];
+
 #[derive(Clone)]
 pub struct PerfArguments {
     /// The user's own.
     words: Vec<String>,
-    call_graph: Option<String>,
+    /// The same as flags, each with its value if that matters here.
+    flags: Vec<(String, String)>,
+    call_graph: String,
+    has_python_stacks: bool,
 }
 
 impl PerfArguments {
     /// Fails with a flag that must not be among `words`.
-    pub fn new(words: Vec<String>, call_graph: Option<String>) -> Result<Self, &'static str> {
-        let mut arguments = Self { words, call_graph };
-        if let Some(flag) = RESERVED.into_iter().find(|flag| arguments.has(flag)) {
-            return Err(flag);
+    pub fn new(
+        words: Vec<String>,
+        call_graph: Option<&str>,
+        is_for_python: bool,
+    ) -> Result<Self, &'static str> {
+        let flags = flags_in(&words);
+        let own_mode = flags.iter().rfind(|(flag, _)| flag == "--call-graph");
+        let chosen = own_mode.map(|(_, mode)| mode.as_str()).or(call_graph);
+        let has_python_stacks = chosen.is_none() && is_for_python;
+        let default = if has_python_stacks { PYTHON_STACKS } else { "fp" };
+        let call_graph = chosen.unwrap_or(default).to_owned();
+        let arguments = Self { words, flags, call_graph, has_python_stacks };
+        match RESERVED.into_iter().find(|flag| arguments.has_any(&[flag])) {
+            Some(flag) => Err(flag),
+            None => Ok(arguments),
         }
-        arguments.call_graph = arguments.own_call_graph().or(arguments.call_graph);
-        Ok(arguments)
-    }
-
-    /// With DWARF stacks if none were asked for, and every runtime that `command` names needs them.
-    pub(super) fn suited_to(&self, command: &[OsString]) -> Self {
-        let programs = programs_in(command);
-        let needs_dwarf = !programs.is_empty() && programs.iter().all(|named| named.needs_dwarf);
-        let default = if needs_dwarf { PYTHON_STACKS } else { "fp" };
-        let call_graph = self.call_graph.as_deref().unwrap_or(default);
-        Self { words: self.words.clone(), call_graph: Some(call_graph.to_owned()) }
     }
 
     pub(super) fn without_kernel_chains(&self) -> Self {
@@ -58,42 +64,108 @@ impl PerfArguments {
     }
 
     pub(super) fn has_dwarf_stacks(&self) -> bool {
-        self.call_graph.as_deref().is_some_and(|mode| mode.starts_with("dwarf"))
+        self.call_graph.starts_with("dwarf")
+    }
+
+    /// Whether the DWARF stacks were our choice, and not the user's.
+    pub fn chose_dwarf_stacks(&self) -> bool {
+        self.has_python_stacks
     }
 
     pub(super) fn is_system_wide(&self) -> bool {
-        ["-a", "--all-cpus", "-C", "--cpu"].iter().any(|flag| self.has(flag))
+        self.has_any(&["-a", "--all-cpus", "-C", "--cpu"])
+    }
+
+    pub fn fills_buildid_cache(&self) -> bool {
+        !self.has_any(&["-N", "--no-buildid-cache", "-B", "--no-buildid"])
     }
 
     /// The user's come last, and so override ours.
     pub(super) fn all(&self) -> Vec<&str> {
-        // The cache lies outside the folder, and following BPF programs adds a second to each run.
-        let mut all = vec!["-k", "mono", "--no-buildid-cache", "--no-bpf-event"];
-        if let Some(mode) = self.call_graph.as_deref().filter(|&mode| mode != "none") {
-            all.extend(["--call-graph", mode]);
+        // Following BPF programs adds a second to each run.
+        let mut all = vec!["--no-bpf-event"];
+        // `parse_clockid` refuses a second clock.
+        if !self.has_any(&["-k", "--clockid"]) {
+            all.extend(["-k", "mono"]);
         }
-        if self.has_dwarf_stacks() && !self.has("-c") && !self.has("--count") {
-            all.extend(["-F", DWARF_FREQUENCY]);
+        if self.call_graph != "none" {
+            all.extend(["--call-graph", &self.call_graph]);
+        }
+        if !self.has_any(&["-c", "--count", "-F", "--freq"]) && !self.has_tracepoint() {
+            all.extend(["-F", if self.has_python_stacks { PYTHON_FREQUENCY } else { FREQUENCY }]);
         }
         all.extend(self.words.iter().map(String::as_str));
         all
     }
 
-    /// A short flag can have its value joined to it, and a long one after `=`.
-    fn has(&self, flag: &str) -> bool {
-        let mut rests = self.words.iter().filter_map(|word| word.strip_prefix(flag));
-        rests.any(|rest| rest.is_empty() || rest.starts_with('=') || !flag.starts_with("--"))
+    fn has_any(&self, wanted: &[&str]) -> bool {
+        self.flags.iter().any(|(flag, _)| wanted.contains(&flag.as_str()))
     }
 
-    fn own_call_graph(&self) -> Option<String> {
-        let mut mode = None;
-        let mut words = self.words.iter().map(String::as_str);
-        while let Some(word) = words.next() {
-            mode = match word {
-                "--call-graph" => words.next(),
-                _ => word.strip_prefix("--call-graph=").or(mode),
-            };
+    /// perf records each hit of one, unless it is given a rate.
+    fn has_tracepoint(&self) -> bool {
+        const MODIFIERS: &str = "ukhIGHpPSDWebR";
+        let lists = self.flags.iter().filter(|(flag, _)| flag == "-e" || flag == "--event");
+        let events = lists.flat_map(|(_, list)| list.split([',', '{', '}']));
+        let mut endings = events.filter_map(|event| Some(event.split_once(':')?.1));
+        endings.any(|ending| !ending.chars().all(|letter| MODIFIERS.contains(letter)))
+    }
+}
+
+fn flags_in(words: &[String]) -> Vec<(String, String)> {
+    let mut flags = Vec::new();
+    let mut words = words.iter().map(String::as_str);
+    while let Some(word) = words.next() {
+        if word.starts_with("--") {
+            let (flag, mut value) = word.split_once('=').unwrap_or((word, ""));
+            if LONG_WITH_VALUE.contains(&word) {
+                value = words.next().unwrap_or_default();
+            }
+            flags.push((flag.to_owned(), value.to_owned()));
+            continue;
         }
-        mode.map(str::to_owned)
+        let mut letters = word.strip_prefix('-').unwrap_or_default().chars();
+        while let Some(letter) = letters.next() {
+            let mut value = "";
+            if SHORT_WITH_VALUE.contains(letter) || SHORT_WITH_OPTIONAL_VALUE.contains(letter) {
+                value = letters.as_str();
+                letters = "".chars();
+            }
+            if SHORT_WITH_VALUE.contains(letter) && value.is_empty() {
+                value = words.next().unwrap_or_default();
+            }
+            flags.push((format!("-{letter}"), value.to_owned()));
+        }
+    }
+    flags
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<PerfArguments, &'static str> {
+        PerfArguments::new(text.split(' ').map(str::to_owned).collect(), None, false)
+    }
+
+    #[test]
+    fn short_flags_can_be_joined_but_a_value_holds_none() {
+        for text in ["-a", "-ga", "-ag", "-gC0", "-F 99 -gaN"] {
+            assert!(parse(text).unwrap().is_system_wide(), "{text}");
+        }
+        for text in ["-etask-clock", "-ge task-clock", "-Fmax", "-Iax"] {
+            assert!(!parse(text).unwrap().is_system_wide(), "{text}");
+        }
+        assert_eq!(parse("-go x").err(), Some("-o"));
+    }
+
+    #[test]
+    fn our_clock_and_rate_yield_to_the_users_and_to_tracepoints() {
+        let count = |text, flag| parse(text).unwrap().all().iter().filter(|&&x| x == flag).count();
+        assert_eq!(count("-k mono", "-k"), 1);
+        assert_eq!(count("--clockid=mono", "-k"), 0);
+        assert_eq!(count("-e cycles:upp", "-F"), 1);
+        assert_eq!(count("-gc 1000", "-F"), 0);
+        assert_eq!(count("--event cycles,sched:sched_switch", "-F"), 0);
     }
 }

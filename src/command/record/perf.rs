@@ -10,8 +10,8 @@ use std::{fs, io};
 
 use rustix::process::Pid;
 
-use super::{PerfArguments, ProfileFolder, Request};
-use crate::api::setting::OUTPUT;
+use super::staging::{PARENT_VARIABLE, Staging};
+use super::{PerfArguments, Request};
 use crate::api::{Code, Error, ErrorKind, Result, Warning};
 use crate::util::{printable, shown};
 
@@ -34,21 +34,17 @@ pub struct Recorder {
 
 impl Recorder {
     /// Returns when the process `pid` is being recorded.
-    pub fn start(
-        request: &Request,
-        arguments: &PerfArguments,
-        pid: u32,
-        folder: &ProfileFolder,
-    ) -> Result<Self> {
-        let mut recorder = Self::spawn(request, arguments, pid, folder)?;
+    pub fn start(request: &Request, pid: u32, staging: &Staging) -> Result<Self> {
+        let arguments = &request.perf_arguments;
+        let mut recorder = Self::spawn(request, arguments, pid, staging)?;
         if recorder.is_recording() {
             return Ok(recorder);
         }
         if recorder.paranoid_level() == Some(MOST_PARANOID) {
             // `evsel__fallback` gives up the kernel's samples but not its call chains, which
             // Linux 7.3 denies to such a user too.
-            let _ = fs::remove_file(folder.original());
-            recorder = Self::spawn(request, &arguments.without_kernel_chains(), pid, folder)?;
+            let _ = fs::remove_file(staging.recording());
+            recorder = Self::spawn(request, &arguments.without_kernel_chains(), pid, staging)?;
             if recorder.is_recording() {
                 return Ok(recorder);
             }
@@ -60,12 +56,12 @@ impl Recorder {
         request: &Request,
         arguments: &PerfArguments,
         pid: u32,
-        folder: &ProfileFolder,
+        staging: &Staging,
     ) -> Result<Self> {
         let program = &request.perf;
-        let log = folder.perf_log();
+        let log = staging.perf_log();
         let mut command = Command::new(program);
-        command.arg("record").args(arguments.all()).arg("-o").arg(folder.original());
+        command.arg("record").args(arguments.all()).arg("-o").arg(staging.recording());
         if !arguments.is_system_wide() {
             command.args(["-p", &pid.to_string()]);
         }
@@ -74,7 +70,8 @@ impl Recorder {
         let words = command.get_args().map(|word| printable(word.as_bytes()));
         let command_line = format!("{} {}", shown(program), shell_words::join(words));
 
-        let messages = File::create(&log).map_err(|error| Error::writing(&log, error, OUTPUT))?;
+        let messages =
+            File::create(&log).map_err(|error| Error::writing(&log, error, PARENT_VARIABLE))?;
         // In a group of its own, the terminal's signals do not reach it.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(messages).process_group(0);
         let perf = command.spawn().map_err(|error| cannot_run(program, error))?;
@@ -108,8 +105,8 @@ impl Recorder {
             return None;
         }
         let cause = format!("stopped early ({status}): {}", self.complaint());
-        let advice = format!("the profile may be cut short, so read {}", shown(&self.log));
-        Some(Warning::about(Code::RECORDING_TRUNCATED, &self.program, &cause, &advice))
+        let advice = "the profile may be cut short, so read original/perf.log in its folder";
+        Some(Warning::about(Code::RECORDING_TRUNCATED, &self.program, &cause, advice))
     }
 
     pub fn notes(&self) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! The command's streams, status and signals.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Stdio};
 use std::sync::Arc;
@@ -43,6 +43,16 @@ fn start(command: &mut Command) -> Child {
 
 #[test]
 fn ctrl_c_still_gives_a_profile_with_the_newest_code() {
+    assert_newest_code_is_kept(Signal::INT, |run| kill_process_group(run, Signal::INT).unwrap());
+}
+
+#[test]
+fn so_does_a_kill() {
+    assert_newest_code_is_kept(Signal::KILL, |_| {});
+}
+
+/// `stop` is called when the program is hot. For SIGKILL, it then ends itself.
+fn assert_newest_code_is_kept(signal: Signal, stop: fn(Pid)) {
     need(&["node"]);
     let scratch = Scratch::new();
     scratch.write(
@@ -51,30 +61,76 @@ fn ctrl_c_still_gives_a_profile_with_the_newest_code() {
          for (let round = 0, x = 1; ; round++) {
            x = spin(x);
            if (round === 1000) require('fs').writeSync(1, 'hot\\n');
+           if (round === 1001 && process.argv[2] === '9') process.kill(process.pid, 'SIGKILL');
          }",
     );
-    let command = ["--json", "profile/verdict.json", "--", "sh", "-c", "node endless.js; true"];
-    let mut run = start(record(&scratch).args(command));
-    kill_process_group(Pid::from_child(&run), Signal::INT).unwrap();
-    assert_eq!(run.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
+    let number = signal.as_raw().to_string();
+    let command = ["--strict", "--", "node", "endless.js", &number];
+    let mut run = start(record(&scratch).args(JSON).args(command));
+    stop(Pid::from_child(&run));
+    assert_eq!(run.wait().unwrap().signal(), Some(signal.as_raw()));
 
     assert_tidy(&scratch, &["endless.js"]);
-    assert_eq!(verdict(&scratch)["samples"]["jit_unnamed"], 0);
+    let samples = &report(&scratch)["samples"];
+    assert_eq!(samples["jit_unnamed"], 0);
+    assert!(samples["jit_with_line"].as_u64().unwrap() >= 100, "{samples}");
     assert!(samples_in(perf(), &scratch.path("profile/perf.data"), "endless.js").0 >= 100);
 }
 
+/// It exits with the number of times that it got SIGTERM.
+const COUNTER: &str = "
+    #include <signal.h>
+    #include <stdio.h>
+    #include <time.h>
+    #include <unistd.h>
+    static volatile sig_atomic_t count;
+    static void note(int signal) { count++; }
+    int main(int argc, char **argv) {
+        if (argc > 1) setpgid(0, 0);
+        signal(SIGTERM, note);
+        puts(\"ready\");
+        fflush(stdout);
+        while (!count) usleep(1000);
+        for (struct timespec left = {0, 300000000}; nanosleep(&left, &left););
+        return count;
+    }";
+
 #[test]
-fn a_command_that_handles_a_signal_gets_it_once_and_no_other() {
-    let script = "trap 'echo INT >>got' INT; trap 'echo TERM >>got' TERM; echo ready
-        until [ -e got ]; do sleep 0.05; done; sleep 0.3; exit 5";
-    for (signal, name) in [(Signal::INT, "INT\n"), (Signal::TERM, "TERM\n")] {
-        let scratch = Scratch::new();
-        let mut run = start(record(&scratch).args(["-q", "--", "sh", "-c", script]));
-        kill_process(Pid::from_child(&run), signal).unwrap();
-        assert_eq!(run.wait().unwrap().code(), Some(5));
-        assert_eq!(scratch.read("got"), name.as_bytes());
-        assert!(perf().opens(&scratch.path("profile/perf.data")));
+fn one_signal_reaches_the_command_once() {
+    let scratch = Scratch::new();
+    compile(&scratch, "counter", COUNTER, &[]);
+    for (command, is_for_group) in
+        [(&["./counter"][..], false), (&["./counter"], true), (&["./counter", "own-group"], true)]
+    {
+        let mut run = start(record(&scratch).arg("-q").args(command));
+        let send = if is_for_group { kill_process_group } else { kill_process };
+        send(Pid::from_child(&run), Signal::TERM).unwrap();
+        assert_eq!(run.wait().unwrap().code(), Some(1), "{command:?}, {is_for_group}");
     }
+    assert!(perf().opens(&scratch.path("profile/perf.data")));
+}
+
+#[test]
+fn the_command_and_its_children_end_when_record_is_killed() {
+    let scratch = Scratch::new();
+    let script = "(echo ready; sleep 20; echo child ran on); echo ran on";
+    let mut run = start(record(&scratch).args(["sh", "-c", script]));
+    run.kill().unwrap();
+    let mut rest = String::new();
+    run.stdout.take().unwrap().read_to_string(&mut rest).unwrap();
+    run.wait().unwrap();
+    assert_eq!(rest, "");
+}
+
+#[test]
+fn a_blocked_sigchld_is_the_commands_alone() {
+    need(&["timeout"]);
+    let scratch = Scratch::new();
+    let recording = record(&scratch);
+    let mut command = scratch.program("timeout");
+    command.args(["-s", "KILL", "60", "env", "--block-signal=CHLD"]).arg(recording.get_program());
+    command.args(recording.get_args()).args(["grep", "SigBlk", "/proc/self/status"]);
+    assert!(Run::of(&mut command).success().stdout.ends_with("0000000000010000\n"));
 }
 
 #[test]
@@ -88,7 +144,10 @@ fn a_runtime_that_outlives_the_command_is_named() {
          setInterval(() => fs.existsSync('up') || process.exit(), 50);",
     );
     let script = "node daemon.js >/dev/null 2>&1 & until [ -e up ]; do sleep 0.05; done";
-    let run = Run::of(record(&scratch).args(["--", "sh", "-c", script])).success();
+    // The library stays for it.
+    let mut command = record(&scratch);
+    command.env("JITINJECT_TMPDIR", scratch.home());
+    let run = Run::of(command.args(["--", "sh", "-c", script])).success();
     fs::remove_file(scratch.path("up")).unwrap();
     assert!(run.stderr.contains("outlived the command"), "{}", run.stderr);
 }

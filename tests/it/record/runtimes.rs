@@ -1,25 +1,8 @@
-//! Each runtime gives names with no switch from the user.
+//! Node gives names with no switch from the user, or the true cause is told.
 
 use std::os::unix::process::CommandExt;
 
 use super::*;
-
-const JSON: [&str; 2] = ["--json", "profile/verdict.json"];
-
-const SPIN: &str =
-    "function spin() { let x = 1; for (let i = 1; i < 5e7; i++) x = x * 3 % i; } spin()";
-
-const CLASS: &str = "\
-public class Workload {
-    static int churn(int rounds, int x) {
-        for (int i = 1; i < rounds; i++) x = x * 33 + (x & 0x7fff) % i;
-        return x & 0xffff;
-    }
-    public static void main(String[] args) {
-        for (int i = 0, x = 1; i < 3000; i++) x = churn(50000, x);
-    }
-}
-";
 
 #[test]
 fn node_behind_a_shell_has_names_lines_and_interpreted_callers() {
@@ -27,7 +10,8 @@ fn node_behind_a_shell_has_names_lines_and_interpreted_callers() {
     let scratch = Scratch::new();
     let script = copy_program(&scratch, "hot.js");
     fs::create_dir(scratch.path("elsewhere")).unwrap();
-    let command = ["--strict", "--", "sh", "-c", "cd elsewhere && node ../hot.js; true"];
+    let script_line = "cd elsewhere && NODE_OPTIONS=--no-warnings node ../hot.js; true";
+    let command = ["--strict", "--", "sh", "-c", script_line];
     let run = Run::of(record(&scratch).args(JSON).args(command)).success();
     assert_eq!(run.stderr, "");
     assert_tidy(&scratch, &["hot.js"]);
@@ -39,7 +23,7 @@ fn node_behind_a_shell_has_names_lines_and_interpreted_callers() {
         let (below_top_level, _) = samples_in(perf, &data, &format!("~ {}:1", script.display()));
         assert!(below_top_level >= 200, "{below_top_level} with {perf:?}");
     }
-    let json = verdict(&scratch);
+    let json = report(&scratch);
     assert!(json["samples"]["jit_with_line"].as_u64().unwrap() >= 200, "{json}");
     let written = scratch.elves().len() as u64;
     assert!(written * 4 < json["functions"].as_u64().unwrap(), "{written} ELF files");
@@ -54,12 +38,12 @@ fn every_perf_can_record_and_takes_further_arguments() {
     need(&["node"]);
     for perf in perfs() {
         let scratch = Scratch::new();
-        let flags = ["--perf-args", "-e task-clock:u", "--pack", "--", "node", "-e", SPIN];
+        let flags = ["--perf-args", "-e task-clock:u -k mono", "--pack", "--", "node", "-e", SPIN];
         Run::of(record_with(&scratch, &perf.path).args(JSON).args(flags)).success();
         assert_tidy(&scratch, &[]);
         let data = scratch.path("profile/perf.data");
         assert!(perf.run("evlist", &data, &[]).contains("task-clock"));
-        assert!(samples_in(perf, &data, "spin").0 >= 50, "{perf:?}");
+        assert!(samples_in(perf, &data, "spin").0 >= 30, "{perf:?}");
         assert!(scratch.elves().iter().all(|elf| elf.to_str().unwrap().contains("-pack-")));
     }
 }
@@ -94,100 +78,88 @@ fn a_user_who_is_not_root_gets_stacks_with_perfs_own_event() {
     assert_tidy(&scratch, &[]);
     let stacks = perf.stacks(&scratch.path("profile/perf.data"));
     let is_called = |stack: &&Printed| stack.frames.len() > 3 && stack.frames[0].contains("spin");
-    assert!(stacks.iter().filter(is_called).count() >= 50);
+    assert!(stacks.iter().filter(is_called).count() >= 30);
 }
 
 #[test]
-fn node_in_a_folder_that_it_cannot_write_to_runs_unharmed() {
+fn node_in_a_folder_that_it_cannot_write_to_has_names() {
+    for node in nodes() {
+        let scratch = Scratch::new();
+        let mut command = record(&scratch);
+        // Not even root can make a file there.
+        command.current_dir("/proc").arg("-o").arg(scratch.path("profile")).arg(node);
+        let run = Run::of(command.args(["-p", &format!("{SPIN}, 42")])).success();
+        assert_eq!(run.stdout, "42\n");
+        assert!(samples_in(perf(), &scratch.path("profile/perf.data"), "spin").0 >= 30);
+    }
+}
+
+/// The files in `original/` whose names end so and that have `text` in them.
+fn kept_files_with(scratch: &Scratch, ending: &str, text: &str) -> usize {
+    let has_text = |file: &String| String::from_utf8_lossy(&scratch.read(file)).contains(text);
+    let files = scratch.files().into_iter().filter(|file| file.starts_with("profile/original/"));
+    files.filter(|file| file.ends_with(ending)).filter(has_text).count()
+}
+
+#[test]
+fn v8s_log_is_kept_for_children_and_workers_that_see_no_flag() {
+    for node in nodes() {
+        let scratch = Scratch::new();
+        scratch.write("leaf.js", "console.log(process.execArgv, process.env.NODE_OPTIONS) // Leaf");
+        let script = "new worker_threads.Worker('./leaf.js', { execArgv: [] })
+            .on('exit', () => child_process.fork('leaf.js', { execArgv: [] }))";
+        let run = Run::of(record(&scratch).arg(node).args(["-e", script])).success();
+        assert_eq!(run.stdout, "[] undefined\n".repeat(2));
+        assert_eq!(kept_files_with(&scratch, "-v8.log", "// Leaf"), 2);
+    }
+}
+
+#[test]
+fn files_that_the_user_asks_node_for_stay_where_they_are() {
     need(&["node"]);
     let scratch = Scratch::new();
-    let mut command = record(&scratch);
-    // Not even root can make a file there.
-    command.current_dir("/proc").arg("-o").arg(scratch.path("profile"));
-    let run = Run::of(command.args(["--", "node", "-p", &format!("{SPIN}, 42")])).success();
-    assert_eq!(run.stdout, "42\n");
-    assert!(run.stderr.contains("a folder that it can write to"), "{}", run.stderr);
-}
-
-fn record_java(flags: &[&str], java_flags: &[&str]) -> (Scratch, Run) {
-    need(&["javac", "java"]);
-    let scratch = Scratch::new();
-    scratch.write("Workload.java", CLASS);
-    output_of(scratch.program("javac").args(["-g", "Workload.java"]));
-    let mut command = record(&scratch);
-    command.args(JSON).args(flags).args(["--", "java"]).args(java_flags).arg("Workload");
-    let run = Run::of(&mut command).success();
-    assert_tidy(&scratch, &["Workload.class", "Workload.java"]);
-    assert!(!scratch.path("profile/original/.debug").exists());
-    for perf in perfs() {
-        let (in_workload, _) = samples_in(perf, &scratch.path("profile/perf.data"), "Workload");
-        assert!(in_workload >= 200, "{in_workload} with {perf:?}");
-    }
-    (scratch, run)
+    scratch.write("app.js", SPIN);
+    // The last flag is the script's.
+    let script = "node --prof app.js; node --perf-prof app.js --prof";
+    Run::of(record(&scratch).args(["sh", "-c", script])).success();
+    let mut files = scratch.files();
+    files.retain(|file| !file.starts_with("profile/"));
+    let [_, log, dump] = &files[..] else { panic!("{files:?}") };
+    assert!(String::from_utf8_lossy(&scratch.read(log)).contains("\ntick,"));
+    assert!(scratch.read(dump) == scratch.read(format!("profile/original/{dump}")));
+    assert_eq!(kept_files_with(&scratch, ".dump", "spin"), 2);
 }
 
 #[test]
-fn the_jvm_with_the_agent_has_lines() {
-    let folder = Scratch::new();
-    let agent = folder.write("with a space/libperf-jvmti.so", fs::read(jvm_agent()).unwrap());
-    let (scratch, run) = record_java(&["--jvm-agent", agent.to_str().unwrap()], &[]);
-    assert!(!run.stderr.contains("record-limited"), "{}", run.stderr);
-    assert!(verdict(&scratch)["samples"]["jit_with_line"].as_u64().unwrap() >= 200);
-}
-
-#[test]
-fn the_jvm_without_the_agent_has_names_and_is_told_what_it_lacks() {
-    let (scratch, run) = record_java(&["--no-jvm-agent", "--strict"], &[]);
-    assert_eq!(verdict(&scratch)["sources"][0]["kind"], "perf-map");
-    assert!(run.stderr.contains("no lines, no instructions"), "{}", run.stderr);
-}
-
-#[test]
-fn an_agent_that_the_user_gives_the_jvm_is_not_loaded_again() {
-    let agent = jvm_agent().display().to_string();
-    let (_, run) = record_java(&["--jvm-agent", &agent], &[&format!("-agentpath:{agent}")]);
-    assert_eq!(run.stderr.matches("jitdump in").count(), 1, "{}", run.stderr);
-}
-
-fn python() -> PathBuf {
-    // A version manager can put a name on PATH that does not run.
-    let runs = |python: &PathBuf| {
-        Scratch::new().program(python).arg("-V").output().is_ok_and(|run| run.status.success())
-    };
-    let usual = [checkout("target/python/bin/python3.13"), "python3.13".into()];
-    usual.into_iter().find(runs).unwrap_or_else(|| skip("python3.13 is not installed"))
-}
-
-#[test]
-fn cpython_behind_a_script_has_its_callers() {
-    let scratch = Scratch::new();
-    copy_program(&scratch, "hot.py");
-    write_script(&scratch, "test", &format!("'{}' -B hot.py", python().display()));
-    let run = Run::of(record(&scratch).args(JSON).args(["--", "./test"])).success();
-    assert!(!run.stderr.contains("record-limited"), "{}", run.stderr);
-    assert_tidy(&scratch, &["hot.py", "test"]);
-    for perf in perfs() {
-        let (below_drive, all) = samples_in(perf, &scratch.path("profile/perf.data"), "py::drive");
-        assert!(below_drive * 2 > all, "{below_drive} of {all} with {perf:?}");
+fn dwarf_stacks_bring_unwinding_data_however_they_are_asked_for() {
+    need(&["node"]);
+    for flags in [["--call-graph", "dwarf,4096"], ["--perf-args", "--call-graph=dwarf,4096"]] {
+        let scratch = Scratch::new();
+        Run::of(record(&scratch).args(flags).args(["node", "-e", SPIN])).success();
+        let stacks = perf().stacks(&scratch.path("profile/perf.data"));
+        let is_called = |stack: &&Printed| {
+            stack.frames.len() > 3 && stack.frames.iter().take(2).any(|name| name.contains("spin"))
+        };
+        assert!(stacks.iter().filter(is_called).count() >= 30);
     }
 }
 
 #[test]
-fn cpython_that_could_not_be_foreseen_is_told_of_dwarf() {
-    let scratch = Scratch::new();
-    let command = ["--", "sh", "-c", "$HIDDEN -c 'sum(range(20_000_000))'"];
-    let run = Run::of(record(&scratch).env("HIDDEN", python()).args(command)).success();
-    assert!(run.stderr.contains("add --call-graph dwarf"), "{}", run.stderr);
-}
-
-#[test]
-fn cpython_that_writes_only_a_map_is_told_what_its_stacks_lack() {
-    let scratch = Scratch::new();
-    copy_program(&scratch, "hot.py");
-    // That is all that 3.12 can do.
-    let mut command = record(&scratch);
-    command.env("PYTHON_PERF_JIT_SUPPORT", "0").args(JSON).arg(python()).args(["-B", "hot.py"]);
-    let run = Run::of(&mut command).success();
-    assert_eq!(verdict(&scratch)["sources"][0]["kind"], "perf-map");
-    assert!(run.stderr.contains("at most the innermost"), "{}", run.stderr);
+fn a_node_without_names_is_told_the_true_cause() {
+    need(&["node"]);
+    let mut cases = vec![
+        ("env -u LD_PRELOAD node", "environment was replaced"),
+        ("node --jitless --no-expose-wasm", "compile nothing"),
+    ];
+    if rustix::process::geteuid().is_root() {
+        cases.push(("setpriv --reuid=65534 node", "another user"));
+    }
+    for (start, cause) in cases {
+        let scratch = Scratch::new();
+        let script = format!("cd /; {start} -p '{}, 42'", SPIN.replace("3e7", "3e6"));
+        let run = Run::of(record(&scratch).args(["sh", "-c", &script])).success();
+        assert_eq!(run.stdout, "42\n");
+        let is_ours = |line: &str| line.starts_with("jitinject: ");
+        assert!(run.stderr.contains(cause) && run.stderr.lines().all(is_ours), "{}", run.stderr);
+    }
 }

@@ -1,0 +1,86 @@
+//! The command prints, finds and does what it would without `record`.
+
+use super::*;
+
+const HELLO: &str = "#include <stdio.h>\nint main(void) { puts(\"hello\"); return 3; }";
+
+#[test]
+fn nothing_of_ours_is_in_its_folders_or_among_its_descriptors() {
+    need(&["node"]);
+    let scratch = Scratch::new();
+    let script = "node -p 'child_process.execSync(`ls -A . ~ /proc/self/fd`).toString()'";
+    assert_as_alone(&scratch, script);
+}
+
+#[test]
+fn an_argument_is_never_run() {
+    let scratch = Scratch::new();
+    write_script(&scratch, "downloads/node", "touch ran");
+    Run::of(record(&scratch).args(["cksum", "downloads/node"])).success();
+    assert!(!scratch.path("ran").exists());
+}
+
+#[test]
+fn static_and_sanitized_programs_run() {
+    let scratch = Scratch::new();
+    compile(&scratch, "static", HELLO, &["-static"]);
+    compile(&scratch, "sanitized", HELLO, &["-fsanitize=address"]);
+    let run = assert_as_alone(&scratch, "./static; ASAN_OPTIONS=detect_leaks=0 ./sanitized");
+    assert_eq!(run.stdout, "hello\nhello\n");
+}
+
+#[test]
+fn a_library_of_the_users_is_still_preloaded() {
+    let scratch = Scratch::new();
+    compile(&scratch, "uid.so", "int geteuid(void) { return 4321; }", &["-shared"]);
+    let mut command = record(&scratch);
+    let run = Run::of(command.env("LD_PRELOAD", "./uid.so").args(["id", "-u"]));
+    assert_eq!(run.stdout, "4321\n");
+}
+
+#[test]
+fn a_program_in_a_sandbox_that_hides_the_library_hears_nothing_of_it() {
+    let scratch = Scratch::new();
+    let sandbox = scratch.unshare(&["-rm"], "mount -t tmpfs none /var/tmp");
+    let hide = "mount -t tmpfs none /var/tmp; env echo hello";
+    let unshare = sandbox.get_program().to_str().unwrap();
+    assert_eq!(
+        assert_as_alone(&scratch, &format!("{unshare} -rm sh -c '{hide}'")).stdout,
+        "hello\n"
+    );
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_program_of_another_class_is_not_given_the_library() {
+    // It needs no 32-bit libc, and exits with whether it has the variable.
+    let source = r#"
+        void check(char **stack) {
+            int found = 0;
+            for (char **name = stack + (long)stack[0] + 2; *name; name++)
+                found |= *(long long *)*name == *(long long *)"LD_PRELO";
+            __asm__ volatile("int $0x80" : : "a"(1), "b"(found));
+        }
+        __asm__(".globl _start; _start: push %esp; call check");"#;
+    let scratch = Scratch::new();
+    compile(&scratch, "narrow", source, &["-m32", "-nostdlib", "-static", "-fno-pie"]);
+    let Ok(alone) = scratch.program(scratch.path("narrow")).env("LD_PRELOAD", "").status() else {
+        skip("this kernel runs no 32-bit program")
+    };
+    assert_eq!(alone.code(), Some(1));
+    assert_as_alone(&scratch, "./narrow && env PATH=. narrow").success();
+    Run::of(record(&scratch).arg("./narrow")).success();
+}
+
+#[test]
+fn node_builds_and_starts_from_a_snapshot() {
+    for node in nodes() {
+        let scratch = Scratch::new();
+        scratch.write("build.js", "globalThis.answer = 42");
+        scratch.write("app.js", "console.log(answer)");
+        let start = format!("'{}' --snapshot-blob blob", node.display());
+        let build = format!("{start} --build-snapshot build.js");
+        Run::of(record(&scratch).args(["sh", "-c", &build])).success();
+        assert_eq!(assert_as_alone(&scratch, &format!("{start} app.js")).stdout, "42\n");
+    }
+}
