@@ -1,6 +1,6 @@
 //! JavaScriptCore, in Bun and WebKit.
 
-use super::{Identity, Instance, PROGRAM, Program, Runtime, Trial, UNKNOWN, Variable};
+use super::{Identity, Instance, PROGRAM, Program, Runtime, UNKNOWN};
 
 pub const RUNTIME: Runtime = Runtime {
     programs: &[
@@ -8,19 +8,6 @@ pub const RUNTIME: Runtime = Runtime {
             name: "Bun",
             binaries: &["bun"],
             switch: "run Bun with BUN_JSC_useJITDump=1",
-            environment: |_| {
-                vec![Variable {
-                    trial_value: Some("0"),
-                    ..Variable::new("BUN_JSC_useJITDump", "1")
-                }]
-            },
-            // `JSCInitialize` exits at an option that it does not know, and Bun 1.1 lacks this one.
-            // With the project's configuration, it would run the scripts that are preloaded there.
-            trial: Some(Trial {
-                commands: &["bun"],
-                arguments: &["--config=/dev/null", "-e", "0"],
-                is_required: true,
-            }),
             ..PROGRAM
         },
         Program {

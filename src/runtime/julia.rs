@@ -1,18 +1,12 @@
 //! Julia, which reports through LLVM.
 
-use super::{Identity, Instance, PROGRAM, Program, Runtime, UNKNOWN, Variable};
+use super::{Identity, Instance, PROGRAM, Program, Runtime, UNKNOWN};
 
 pub const RUNTIME: Runtime = Runtime {
     programs: &[Program {
         name: "Julia",
         binaries: &["julia", "libjulia"],
         switch: "run Julia with ENABLE_JITPROFILING=1",
-        environment: |setup| {
-            vec![
-                Variable::new("ENABLE_JITPROFILING", "1"),
-                Variable::new("JITDUMPDIR", setup.dump_folder),
-            ]
-        },
         ..PROGRAM
     }],
     grammar: identify,

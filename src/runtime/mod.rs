@@ -28,7 +28,7 @@ mod wasmtime;
 pub use identity::{Identity, Instance, Scope};
 pub use position::NamedPosition;
 use program::PROGRAM;
-pub use program::{Interpreter, Program, Setup, Trial, Variable};
+pub use program::{Interpreter, Program};
 
 pub struct Runtime {
     /// What it puts in the unused word of a jitdump's header.
@@ -94,9 +94,6 @@ const ALL: [&Runtime; 20] = [
 pub const ANY_SWITCH: &str = "switch on the runtime's jitdump or perf map, as `jitinject record` \
     does for the common ones; if it wrote one, pass its folder with --jit-dir";
 
-/// The file name of the JVMTI agent that is built with perf.
-pub const JVM_AGENT: &str = "libperf-jvmti.so";
-
 impl Runtime {
     /// The writer of a dump or map, from its header, some of its names and its process's binaries.
     pub fn recognise(
@@ -134,7 +131,7 @@ impl Runtime {
     }
 }
 
-pub fn programs() -> impl Iterator<Item = &'static Program> {
+fn programs() -> impl Iterator<Item = &'static Program> {
     ALL.iter().flat_map(|runtime| runtime.programs)
 }
 
