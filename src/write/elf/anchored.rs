@@ -3,7 +3,9 @@
 //! perf's `__report_module` has libdw take a file to begin where its offset 0 would be mapped, and
 //! stacks are lost where two files overlap. So the start of the extent is mapped with offset 0,
 //! although the headers lie there, and the offsets in mappings are only distances. Segments and
-//! sections say where the bytes are.
+//! sections say where the bytes are: each function has its own, at its run-time address, so gaps take
+//! no room. `perf annotate` goes by address and is right, but a tool that reads code by offset, as
+//! `perf script -F insn` does, gets other bytes.
 
 use std::io;
 use std::ops::Range;
@@ -43,7 +45,7 @@ pub(super) fn lay_out<'a>(
     file.add_note(None);
     // perf's `dso__load_sym_internal` turns a symbol's address into an offset by the first segment
     // that holds it. samply's `compute_vma_bias` needs that segment to hold a mapping's offsets
-    // too, unless they start at 0.
+    // too, unless they start at 0. `eu-elflint` objects to that.
     let is_offset = members[members.len() - 1].offset > 0;
     let whole = builder::segment(elf::PT_LOAD, 0, base, span);
     let p_filesz = if is_offset { span } else { 0 };

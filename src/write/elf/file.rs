@@ -13,7 +13,8 @@ const SMALL_FILE_BYTES: u64 = 256 << 10;
 const HASH_BUFFER_BYTES: u64 = 128 << 10;
 
 pub struct ElfFile<'a> {
-    /// A hash of the file, with zeros in its own place.
+    /// A hash of the file, with zeros in its own place. perf's cache goes by it, so functions with
+    /// the same code but other names or lines must differ in it.
     pub build_id: [u8; BUILD_ID_LEN],
     pub eh_frame_mapping: Option<EhFrameMapping>,
     bytes: Bytes<'a>,

@@ -1,6 +1,13 @@
 //! Makes the ELF files that perf reads names, code, lines and CFI from.
 //!
-//! `docs/elf.md` explains the layouts and what in perf calls for each.
+//! [`kind`] lists the kinds of file and their two layouts. Whatever its kind, a file has:
+//!
+//! - A build id ([`file`]).
+//! - A sized symbol for each function ([`symbols`]).
+//! - The code in `.text`. Functions whose bytes are unknown, such as a perf map's, lie in `.nocode`,
+//!   which takes no room. They have names and can have lines, but cannot be disassembled.
+//! - DWARF 4, if any function has lines ([`units`]).
+//! - The class, byte order and flags of the dump's machine, never the host's ([`machine`]).
 
 mod anchored;
 mod builder;

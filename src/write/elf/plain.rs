@@ -1,4 +1,8 @@
 //! The ordinary layout: functions one after another, at the offsets that their mappings state.
+//!
+//! A function that is alone in its file is linked at its run-time address, which hotspot needs. One
+//! that moves keeps its one file, and so one row in `perf report`. hotspot can place a file at a
+//! second address only if it is a shared object, so that file is one.
 
 use std::io;
 

@@ -31,30 +31,26 @@ impl Choice {
             is_anchored: vec![false; jit_code.functions.len()].into(),
             moves_without_unwinding: 0,
         };
-        // A move record is 64 bytes, and must not be able to make us copy a gigabyte each time.
-        // Finding the cost is itself work, so the first refusal is final.
-        let mut budget = Some(request.copy_budget());
-        let mut may_copy = |id| {
-            budget = budget.and_then(|left| left.checked_sub(request.copy_size(id)));
-            budget.is_some()
-        };
+        let mut budget = CopyBudget(Some(request.copy_budget()));
         for (id, function) in jit_code.functions.iter_enumerated() {
             let is_seen = usage.is_seen(id);
             if !jit_code.is_used[id] || (options.only_sampled && !is_seen) {
                 continue;
             }
-            let loose = if request.is_packed(id) { Storage::Pack } else { Storage::Single };
+            let storage = if request.is_packed(id) { Storage::Pack } else { Storage::Single };
             // Unwinding data is tied to one address, so a move in a stack needs its own copy.
             let needs_anchor = is_unwound && is_seen;
-            if needs_anchor && (function.is_load() || may_copy(id)) {
+            if needs_anchor && (function.is_load() || budget.spend(request, id)) {
                 choice.is_anchored[id] = true;
-                choice.storages[id] = Some(loose).filter(|loose| *loose == Storage::Single);
+                if storage == Storage::Single {
+                    choice.storages[id] = Some(storage);
+                }
             } else if function.is_load() {
-                choice.storages[id] = Some(loose);
+                choice.storages[id] = Some(storage);
             } else if needs_anchor || !is_unwound {
                 choice.moves_without_unwinding += u64::from(needs_anchor);
                 choice.storages[id] = Some(Storage::Shared);
-                choice.storages[id - function.distance_to_load()] = Some(loose);
+                choice.storages[id - function.distance_to_load()] = Some(storage);
             }
         }
         choice
@@ -62,5 +58,17 @@ impl Choice {
 
     pub fn with_storage(&self, wanted: Storage) -> impl Iterator<Item = FunctionId> {
         self.storages.indices().filter(move |&id| self.storages[id] == Some(wanted))
+    }
+}
+
+/// The bytes that copies of moved functions may still take. A move record is 64 bytes, and must not
+/// be able to make us copy a gigabyte each time.
+struct CopyBudget(Option<u64>);
+
+impl CopyBudget {
+    /// Finding the cost is itself work, so the first refusal is final.
+    fn spend(&mut self, request: &Request, id: FunctionId) -> bool {
+        self.0 = self.0.and_then(|left| left.checked_sub(request.copy_size(id)));
+        self.0.is_some()
     }
 }

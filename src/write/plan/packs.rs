@@ -2,6 +2,7 @@
 
 use super::choice::{Choice, Storage};
 use super::{Plan, Request};
+use crate::model::FunctionId;
 use crate::write::elf;
 use crate::write::elf::Kind;
 
@@ -16,21 +17,22 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
         choice.with_storage(Storage::Pack).map(|id| (request.group(id), id)).collect();
     packed.sort_by_key(|(group, _)| *group);
     for alike in packed.chunk_by(|a, b| a.0 == b.0) {
-        let mut free_offset = None;
-        for &(_, id) in alike {
-            let function = &request.jit_code.functions[id];
-            let weight = request.weight(id);
-            let first = elf::first_offset(function.has_code);
-            let fits = |offset: &u64| {
-                offset - first + u64::from(function.size) <= MOST_SPAN
-                    && plan.has_room(MOST_MEMBERS, weight)
-            };
-            let offset = free_offset.filter(fits).unwrap_or_else(|| {
-                plan.start_file(Kind::Pack);
-                first
-            });
-            plan.add_member(id, offset, weight);
-            free_offset = Some(elf::next_offset(offset, function.size));
+        add_group(plan, request, alike.iter().map(|&(_, id)| id));
+    }
+}
+
+fn add_group(plan: &mut Plan, request: &Request, ids: impl Iterator<Item = FunctionId>) {
+    let mut offset = 0;
+    for (index, id) in ids.enumerate() {
+        let function = &request.jit_code.functions[id];
+        let weight = request.weight(id);
+        let first = elf::first_offset(function.has_code);
+        let is_in_span = offset + u64::from(function.size) <= first + MOST_SPAN;
+        if index == 0 || !is_in_span || !plan.has_room(MOST_MEMBERS, weight) {
+            plan.start_file(Kind::Pack);
+            offset = first;
         }
+        plan.add_member(id, offset, weight);
+        offset = elf::next_offset(offset, function.size);
     }
 }

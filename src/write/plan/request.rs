@@ -34,7 +34,8 @@ pub struct Request<'run> {
 /// Equal for functions that may share a file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Group {
-    pub group: u32,
+    /// Equal for JIT files of one folder, process, machine and mode.
+    pub jit_files: u32,
     pub has_code: bool,
     /// perf's `__get_srcline` gives up on a whole file after 124 failed lookups in a row.
     pub has_lines: bool,
@@ -71,7 +72,7 @@ impl<'run> Request<'run> {
 
     pub fn group(&self, id: FunctionId) -> Group {
         Group {
-            group: self.groups[self.jit_code.jit_file_id(id)] as u32,
+            jit_files: self.groups[self.jit_code.jit_file_id(id)] as u32,
             has_code: self.jit_code.functions[id].has_code,
             has_lines: self.symbols.has_lines(id),
         }
