@@ -79,6 +79,7 @@ pub(super) fn lay_out<'a>(
         base,
         second_base: None,
         first_section,
+        section_starts: Vec::new(),
         is_spread: true,
         eh_frame_mapping,
     };

@@ -94,6 +94,11 @@ impl<'a> Builder<'a> {
         offset
     }
 
+    /// The index that the next section will have.
+    pub fn next_section(&self) -> u32 {
+        self.sections.len() as u32 + 1
+    }
+
     /// Adds a section whose contents are placed already, and returns its index.
     pub fn add_header(&mut self, header: SectionHeader) -> u32 {
         self.sections.push(header);

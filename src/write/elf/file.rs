@@ -4,7 +4,9 @@ use std::io;
 use std::io::{BufWriter, Write};
 
 use super::builder::{BUILD_ID_LEN, Parts};
-use super::{Contents, EhFrameMapping, Kind, Member, anchored, plain, require, symbols, units};
+use super::{
+    Contents, EhFrameMapping, Kind, Member, anchored, labels, plain, require, symbols, units,
+};
 use crate::os::prefetch;
 
 /// Up to this size, copying a file into one buffer is cheaper than hashing and writing its parts.
@@ -32,9 +34,10 @@ impl<'a> ElfFile<'a> {
         require(members.windows(2).all(|pair| pair[0].end() <= pair[1].offset), "they overlap")?;
         require(members.iter().all(has_its_size), "a size is wrong")?;
 
+        let labels = labels::of(members, target);
         let (mut file, arrangement) = match kind {
             Kind::Single { .. } | Kind::Movable { .. } | Kind::Pack | Kind::ByFunction { .. } => {
-                plain::lay_out(target, kind, members)?
+                plain::lay_out(target, kind, members, &labels)?
             }
             Kind::AnchoredSingle { .. } => {
                 let Member { address, size, .. } = members[0];
@@ -46,7 +49,7 @@ impl<'a> ElfFile<'a> {
         };
         units::add(&mut file, members, lines_of, &arrangement).map_err(io::Error::other)?;
         file.add_attributes();
-        symbols::add(&mut file, kind, members, &arrangement);
+        symbols::add(&mut file, kind, members, &labels, &arrangement);
         let mut parts = file.finish(arrangement.file_type)?;
 
         let id_range = parts.head.len() - BUILD_ID_LEN..parts.head.len();
@@ -143,6 +146,7 @@ mod tests {
             generation: 0,
             has_lines: false,
             unwind_entries: Vec::new(),
+            calls: None,
         }
     }
 

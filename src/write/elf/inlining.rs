@@ -142,6 +142,7 @@ mod tests {
             generation: 0,
             has_lines: true,
             unwind_entries: Vec::new(),
+            calls: None,
         }];
         let target = Target { machine: 62, is_64: true, endian: Endian::Little };
         let lines_of = &|_| lines.clone();

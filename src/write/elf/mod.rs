@@ -3,7 +3,7 @@
 //! [`kind`] lists the kinds of file and their two layouts. Whatever its kind, a file has:
 //!
 //! - A build id ([`file`]).
-//! - A sized symbol for each function ([`symbols`]).
+//! - A sized symbol for each function ([`symbols`]), and [`labels`] for what the sampled ones call.
 //! - The code in `.text`. Functions whose bytes are unknown, such as a perf map's, lie in `.nocode`,
 //!   which takes no room. They have names and can have lines, but cannot be disassembled.
 //! - DWARF 4, if any function has lines ([`units`]).
@@ -16,6 +16,7 @@ mod fragment;
 mod functions;
 mod inlining;
 mod kind;
+mod labels;
 mod lines;
 mod machine;
 mod plain;
@@ -33,6 +34,7 @@ pub use plain::{first_offset, next_offset};
 pub use unwinding::Cfi;
 
 use crate::model::{Lines, Target, UnwindEntry};
+use crate::resolve::calls::Call;
 
 /// What goes into a file.
 pub struct Contents<'a, 'lines> {
@@ -58,6 +60,8 @@ pub struct Member<'a> {
     pub generation: u16,
     pub has_lines: bool,
     pub unwind_entries: Vec<UnwindEntry<'a>>,
+    /// By rising target, none of which lies in the member. `None` if no sample shows it.
+    pub calls: Option<Vec<Call<'a>>>,
 }
 
 /// Decodes the lines of the member at an index. They are large, and held for one unit at a time.
@@ -85,9 +89,21 @@ struct Arrangement {
     /// The same for a second copy of the lines.
     second_base: Option<u64>,
     first_section: u32,
+    /// The members that start a further section, unless all do.
+    section_starts: Vec<u32>,
     /// Whether the members lie as they did at run time, each in a section of its own.
     is_spread: bool,
     eh_frame_mapping: Option<EhFrameMapping>,
+}
+
+impl Arrangement {
+    fn section_of(&self, member: usize) -> u32 {
+        if self.is_spread {
+            return self.first_section + member as u32;
+        }
+        let later = self.section_starts.partition_point(|&start| start as usize <= member);
+        self.first_section + later as u32
+    }
 }
 
 /// Refuses members that would make a file with wrong names in it.

@@ -10,6 +10,7 @@ use object::elf;
 use object::write::elf::{ProgramHeader, SectionHeader};
 
 use super::builder::Builder;
+use super::labels::Label;
 use super::{Arrangement, Kind, Member, builder, require};
 use crate::format::eh_frame;
 use crate::format::eh_frame::SectionKind;
@@ -27,6 +28,9 @@ const END_OF_32_BIT_CODE: u64 = 3 << 30;
 /// How far above its own addresses libdw's `dwfl_report_offline` loads a shared object. perf's
 /// `libdw__addr2line` does not allow for that when it picks the module, so all else is an executable.
 const OFFLINE_SHIFT: u64 = 0x1_0000;
+/// Where a 64-bit pack of code is linked: above the memory of any process. perf also tries a call's
+/// target in the file as an address of the process (`symbol__parse_objdump_line`).
+const PACK_BASE: u64 = 1 << 57;
 
 /// The offset of the first member.
 pub fn first_offset(has_code: bool) -> u64 {
@@ -42,6 +46,7 @@ pub(super) fn lay_out<'a>(
     target: Target,
     kind: &Kind,
     members: &'a [Member],
+    labels: &[Label],
 ) -> io::Result<(Builder<'a>, Arrangement)> {
     let has_code = members[0].code.is_some();
     let start = members[0].offset;
@@ -64,7 +69,8 @@ pub(super) fn lay_out<'a>(
     let is_movable = matches!(kind, Kind::Movable { .. }) && end - start <= OFFLINE_SHIFT;
     let second_base =
         if is_movable { run_time_base.map(|base| base + OFFLINE_SHIFT) } else { None };
-    let base = run_time_base.unwrap_or(0);
+    let is_high = matches!(kind, Kind::Pack) && has_code && target.is_64;
+    let base = run_time_base.unwrap_or(if is_high { PACK_BASE } else { 0 });
     file.add_note(Some(base));
     for member in members {
         if let Some(code) = member.code {
@@ -84,7 +90,13 @@ pub(super) fn lay_out<'a>(
     if let Some(second_base) = second_base {
         file.add_header(section(name, start, second_base + start, end - start));
     }
-    let first_section = file.add_header(section(name, start, base + start, end - start));
+    let section_starts = section_starts(labels, members.len());
+    let first_section = file.next_section();
+    let mut from = start;
+    for to in section_starts.iter().map(|&index| members[index as usize].offset).chain([end]) {
+        file.add_header(section(name, from, base + from, to - from));
+        from = to;
+    }
     if has_frames {
         add_frames(&mut file, members, base);
     }
@@ -98,10 +110,21 @@ pub(super) fn lay_out<'a>(
         base,
         second_base,
         first_section,
+        section_starts,
         is_spread: false,
         eh_frame_mapping: None,
     };
     Ok((file, arrangement))
+}
+
+/// Gives a section of its own to each member whose labels need one.
+fn section_starts(labels: &[Label], members: usize) -> Vec<u32> {
+    let contested = labels.iter().filter(|label| label.is_contested);
+    let mut starts: Vec<_> = contested.flat_map(|label| [label.caller, label.caller + 1]).collect();
+    starts.retain(|&index| (1..members).contains(&(index as usize)));
+    starts.sort_unstable();
+    starts.dedup();
+    starts
 }
 
 /// The address for the start of the file that puts a lone member where it ran, if there is one.

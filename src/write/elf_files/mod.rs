@@ -22,6 +22,7 @@ use crate::api::{Options, Result};
 use crate::model::ElfId;
 use crate::os::ProtectedPaths;
 use crate::read::recording::Recording;
+use crate::resolve::calls::Calls;
 use crate::resolve::ownership::JitCode;
 use crate::resolve::symbols::Symbols;
 use crate::util::{Progress, shown};
@@ -51,6 +52,7 @@ pub struct Stored<'run> {
 pub fn write<'run>(
     plan: &Plan,
     symbols: &Symbols<'run>,
+    calls: &Calls,
     recording: &Recording,
     options: &Options,
     protected: &ProtectedPaths,
@@ -65,6 +67,7 @@ pub fn write<'run>(
         let job = Job {
             plan,
             symbols,
+            calls,
             progress,
             folders: &folders,
             taken: if has_numbered_files {
@@ -120,6 +123,7 @@ impl Stored<'_> {
 struct Job<'a> {
     plan: &'a Plan,
     symbols: &'a Symbols<'a>,
+    calls: &'a Calls<'a>,
     progress: &'a Progress,
     protected: Option<&'a ProtectedPaths>,
     folders: &'a ElfFolders,

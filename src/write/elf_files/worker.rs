@@ -10,7 +10,7 @@ use crate::api::setting::ELF_DIR;
 use crate::api::{Error, Result};
 use crate::model::{ElfId, FunctionId};
 use crate::os::{Access, Existing, Folder, Mapped, Staged};
-use crate::write::elf::{Cfi, Contents, ElfFile, Extent, Member};
+use crate::write::elf::{Cfi, Contents, ElfFile, Extent, Kind, Member};
 use crate::write::plan::PlannedFile;
 
 /// Why a job ends early.
@@ -162,6 +162,10 @@ impl<'a> Worker<'a> {
             generation: self.job.plan.generation(id, planned),
             has_lines: symbols.has_lines(id),
             unwind_entries: file.unwind_entries(function),
+            calls: match planned.kind {
+                Kind::ByFunction { .. } => None,
+                _ => self.job.calls.of(id),
+            },
         }
     }
 }
