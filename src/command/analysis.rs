@@ -17,7 +17,6 @@ use crate::write::plan::Plan;
 pub struct Analysis<'run> {
     pub recording: &'run Recording<'run>,
     pub discovery: &'run Discovery,
-    #[allow(dead_code)] // Until calls are named.
     pub binaries: &'run Binaries<'run>,
     pub symbols: Symbols<'run>,
     pub resolver: &'run Resolver<'run>,

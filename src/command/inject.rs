@@ -8,6 +8,7 @@ use super::report::{Outcome, Sampled};
 use crate::api::setting::OUTPUT;
 use crate::api::{Options, Report, Result, Warning};
 use crate::os::{Mapped, PathKind, ProtectedPaths};
+use crate::resolve::calls::Calls;
 use crate::resolve::stacks::are_converted;
 use crate::util::Progress;
 use crate::write::call_chains::{AllStacks, CollidingStacks};
@@ -51,13 +52,15 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         protected.add_output(&output);
         let mut destination = Destination::prepare(&output, recording)?;
 
+        let calls = Calls::new(recording, resolver, symbols, analysis.binaries, &analysis.usage)?;
+        progress.end_phase("name calls");
         let (stored, sampled) = rayon::join(
-            || elf_files::write(plan, symbols, recording, options, &protected, progress),
+            || elf_files::write(plan, symbols, &calls, recording, options, &protected, progress),
             || if reporting.is_read { Sampled::of(analysis) } else { Ok(Sampled::default()) },
         );
         progress.end_phase("write ELFs");
         let written = stored.and_then(|stored| {
-            let mut mappings = Mappings::new(resolver, mmaps, plan, &stored);
+            let mut mappings = Mappings::new(resolver, mmaps, plan, &stored, &calls.unmappings);
             let warnings = write(analysis, options, &mut destination, &mut mappings, progress)?;
             Ok((warnings, stored.note()))
         });

@@ -1,6 +1,7 @@
 //! Bytes to records and back. Nothing here decides what a record means for a profile.
 
 pub mod eh_frame;
+pub mod instructions;
 #[allow(dead_code)]
 pub mod javascript;
 pub mod jitdump;

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::api::Options;
 use crate::format::perf_data::feature;
 use crate::model::MappedFileId;
-use crate::os::open_regular;
+use crate::os::{Mapped, open_regular};
 use crate::read::recording::{Backing, Mapping, Recording};
 use crate::util::path_of;
 
@@ -64,6 +64,12 @@ impl<'run> Binaries<'run> {
         let binary = self.get(file)?;
         let offset = mapping.offset_of(address);
         Some(Place { file, binary, offset, linked_address: binary.linked_address(offset)? })
+    }
+
+    /// The separate file with the symbols of `file`, if one is installed.
+    pub fn debug_file(&self, file: MappedFileId) -> Option<Mapped> {
+        let path = path_of(&self.recording.processes.files[file].path);
+        Some(self.get(file)?.debug_file(path, self.caches())?.0)
     }
 
     /// Whether `file` is an ELF file, as opposed to another that a runtime runs code in.

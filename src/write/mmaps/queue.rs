@@ -10,6 +10,7 @@ use crate::api::Result;
 use crate::format::perf_data::side_band::Mapping;
 use crate::model::{ElfId, FunctionId, ImageId, Moment, Pid, Time};
 use crate::read::recording::MappedFile;
+use crate::resolve::calls::Unmapping;
 use crate::resolve::naming::{Load, Resolver};
 use crate::write::elf::EhFrameMapping;
 use crate::write::elf_files::Stored;
@@ -32,6 +33,7 @@ pub struct Mappings<'a> {
     loads: &'a [Load],
     fixups: &'a [Fixup],
     covers: &'a [Cover],
+    unmappings: &'a [Unmapping],
     /// The files whose `.eh_frame` a process has had mapped.
     eh_frames: FxHashSet<(ImageId, ElfId)>,
     /// The file whose path is in `path`.
@@ -57,6 +59,7 @@ impl<'a> Mappings<'a> {
         mmaps: &'a MmapPlan,
         plan: &'a Plan,
         stored: &'a Stored,
+        unmappings: &'a [Unmapping],
     ) -> Self {
         let mut mappings = Self {
             resolver,
@@ -65,6 +68,7 @@ impl<'a> Mappings<'a> {
             loads: &mmaps.loads,
             fixups: &mmaps.fixups,
             covers: &plan.covers,
+            unmappings,
             eh_frames: FxHashSet::default(),
             file: None,
             path: Vec::new(),
@@ -74,11 +78,15 @@ impl<'a> Mappings<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.loads.is_empty() && self.fixups.is_empty() && self.covers.is_empty()
+        self.loads.is_empty()
+            && self.fixups.is_empty()
+            && self.covers.is_empty()
+            && self.unmappings.is_empty()
     }
 
     pub fn next_time(&self) -> Option<Time> {
-        self.loads.first().map(|load| load.time)
+        let load = self.loads.first().map(|load| load.time);
+        load.into_iter().chain(self.unmappings.first().map(|it| it.time)).min()
     }
 
     pub fn next_sequence(&self) -> Option<u64> {
@@ -111,6 +119,21 @@ impl<'a> Mappings<'a> {
                 },
                 &mut emit,
             )?;
+        }
+        while let [Unmapping { time: due, image, address }, ref rest @ ..] = *self.unmappings
+            && due <= time
+        {
+            self.unmappings = rest;
+            let pid = self.resolver.processes.images[image].pid.0;
+            let mapping = Mapping {
+                pid,
+                tid: pid,
+                start: address,
+                len: 1,
+                path: b"//anon",
+                ..Mapping::default()
+            };
+            emit(NewMapping { time: due, mapping })?;
         }
         Ok(())
     }
