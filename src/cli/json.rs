@@ -45,11 +45,7 @@ impl JsonFile {
     /// Checks the path before the run, so that a bad one leaves no output behind, and so that not
     /// even the report of a failure is written over an input.
     pub fn prepare(path: &Path, input: &Path, output: Option<&Path>) -> Result<Self> {
-        if PathKind::of(path) != PathKind::Standard
-            && (path.is_file() || path.is_dir() || !path.exists())
-        {
-            check_destination(path, input, output)?;
-        }
+        check_destination(path, input, output, FLAG)?;
         let metadata = fs::metadata(input.join("data")).or_else(|_| fs::metadata(input)).ok();
         let access = metadata
             .filter(|_| PathKind::of(input) != PathKind::Standard)
@@ -95,15 +91,25 @@ impl JsonFile {
     }
 }
 
-fn check_destination(path: &Path, input: &Path, output: Option<&Path>) -> Result<()> {
-    let refuse = |cause: &str| Err(Error::refused(path, cause, FLAG));
+/// Refuses a place for a report or a picture that cannot be written, or holds what must be kept.
+pub fn check_destination(
+    path: &Path,
+    input: &Path,
+    output: Option<&Path>,
+    flag: &str,
+) -> Result<()> {
+    let is_stream = path.exists() && !path.is_file() && !path.is_dir();
+    if is_stream || PathKind::of(path) == PathKind::Standard {
+        return Ok(());
+    }
+    let refuse = |cause: &str| Err(Error::refused(path, cause, flag));
     if path.is_dir() {
         return refuse("is a folder");
     }
     let mut protected = ProtectedPaths::default();
     protected.add_input(input);
     output.into_iter().for_each(|output| protected.add_output(output));
-    protected.check(path, FLAG)?;
+    protected.check(path, flag)?;
     let kind = Mapped::open(path).map_or(FileKind::Empty, |old| sniff(&old));
     if !matches!(kind, FileKind::Empty | FileKind::Other(_)) {
         return refuse(&format!("is {}, which is never replaced", kind.description()));
@@ -111,7 +117,7 @@ fn check_destination(path: &Path, input: &Path, output: Option<&Path>) -> Result
     let trial = Folder::open(folder_of(path)).and_then(|folder| folder.stage(Access::PRIVATE));
     // A link such as /dev/stdout is written through, so its own folder does not matter.
     match trial {
-        Err(error) if !path.is_symlink() => Err(Error::writing(path, error, FLAG)),
+        Err(error) if !path.is_symlink() => Err(Error::writing(path, error, flag)),
         _ => Ok(()),
     }
 }
