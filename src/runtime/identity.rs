@@ -14,8 +14,12 @@ pub enum Scope {
     None,
     /// A path or a URL.
     File(String),
-    /// The name with its namespaces, which is shown only if the short one would be ambiguous.
-    Qualified(String),
+    Method {
+        /// Their types, without namespaces.
+        parameters: String,
+        /// All that the runtime tells besides the name, which is shown only if it has to be.
+        signature: String,
+    },
 }
 
 /// Which of the functions with one name in one scope it is.
@@ -26,12 +30,25 @@ pub enum Instance {
         line: u32,
         column: u32,
     },
+    /// Its name says so little that it always needs its position. A column of 0 is not known.
+    Anonymous {
+        line: u32,
+        column: u32,
+    },
     /// The one whose text has this hash.
     Hashed(String),
-    /// These numbers give the order in which one process made them, and mean nothing in another.
-    Made {
-        counter: u64,
-        address: u64,
+    /// The compiler gave it this number, which an edit elsewhere changes.
+    Numbered(u64),
+    /// A function of some WebAssembly module. Nothing tells of which.
+    InModule {
+        index: u32,
+        is_optimised: bool,
+    },
+    /// It was made at run time, and has this number in its own process only.
+    Generated {
+        number: u64,
+        /// Whether all that it does is to call another function.
+        only_forwards: bool,
     },
     /// The runtime compiles a function once, so each load in a process is another function.
     EachLoad,
@@ -39,7 +56,9 @@ pub enum Instance {
     AtFirstRow,
 }
 
-const ANONYMOUS: &str = "<anonymous>";
+pub const ANONYMOUS: &str = "<anonymous>";
+/// The code of a script that lies outside all its functions.
+pub const TOP_LEVEL: &str = "<module>";
 
 impl Identity {
     pub fn plain(name: impl Into<String>) -> Self {
@@ -48,6 +67,9 @@ impl Identity {
 
     /// A function that starts at a line and column of a file.
     pub fn at(name: &str, file: &str, line: u32, column: u32) -> Self {
+        if name.is_empty() || name == ANONYMOUS {
+            return Self::in_file(name, file, Instance::Anonymous { line, column });
+        }
         Self::in_file(name, file, Instance::At { line, column })
     }
 
@@ -58,8 +80,10 @@ impl Identity {
 
     /// A function of JavaScript. The code outside all functions counts as one at the very start.
     pub fn in_script(name: &str, script: &str, line: u32, column: u32) -> Self {
-        let is_top_level = name.is_empty() && line == 1 && column == 1;
-        Self::at(if is_top_level { "<module>" } else { name }, script, line, column)
+        if name.is_empty() && line == 1 && column == 1 {
+            return Self::in_file(TOP_LEVEL, script, Instance::Only);
+        }
+        Self::at(name, script, line, column)
     }
 }
 
@@ -67,6 +91,12 @@ impl Identity {
 pub fn split_line(text: &str) -> Option<(&str, u32)> {
     let (rest, number) = text.rsplit_once(':')?;
     Some((rest, number.parse().ok()?))
+}
+
+/// `text` without the digits that it ends in, and their number.
+pub fn split_digits(text: &str) -> Option<(&str, u64)> {
+    let stem = text.trim_end_matches(|character: char| character.is_ascii_digit());
+    Some((stem, text[stem.len()..].parse().ok()?))
 }
 
 /// `text` with each dotted name in it, such as `java.util.List`, cut down to its last part.

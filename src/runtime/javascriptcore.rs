@@ -18,6 +18,7 @@ pub const RUNTIME: Runtime = Runtime {
         },
     ],
     grammar: identify,
+    is_stub: |name| identify(name).is_none(),
     ..UNKNOWN
 };
 

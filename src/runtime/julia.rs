@@ -1,6 +1,7 @@
 //! Julia, which reports through LLVM.
 
-use super::{Identity, Instance, PROGRAM, Program, Runtime, UNKNOWN};
+use super::identity::split_digits;
+use super::{ANONYMOUS, Identity, Instance, PROGRAM, Program, Runtime, UNKNOWN};
 
 pub const RUNTIME: Runtime = Runtime {
     programs: &[Program {
@@ -10,6 +11,7 @@ pub const RUNTIME: Runtime = Runtime {
         ..PROGRAM
     }],
     grammar: identify,
+    is_stub: |name| name.starts_with("jfptr_"),
     ..UNKNOWN
 };
 
@@ -18,13 +20,27 @@ pub const RUNTIME: Runtime = Runtime {
 fn identify(name: &str) -> Option<Identity> {
     let (rest, number) = name.rsplit_once('_')?;
     let (prefix, function) = rest.split_once('_').filter(|_| number.parse::<u64>().is_ok())?;
+    let function = without_counter(function);
     match prefix {
         "julia" | "japi1" | "japi3" => {
-            Some(Identity { instance: Instance::AtFirstRow, ..Identity::plain(function) })
+            let name = if function.is_empty() { ANONYMOUS } else { function };
+            Some(Identity { instance: Instance::AtFirstRow, ..Identity::plain(name) })
         }
-        "jfptr" | "jlcapi" | "jsysw" => {
-            Some(Identity { instance: Instance::EachLoad, ..Identity::plain(rest) })
-        }
+        "jfptr" | "jlcapi" | "jsysw" => Some(Identity {
+            instance: Instance::EachLoad,
+            ..Identity::plain(format!("{prefix}_{function}"))
+        }),
         _ => None,
+    }
+}
+
+/// The body of a function with keyword arguments is `#NAME#NUMBER`, and up to Julia 1.11 a closure
+/// is `#NUMBER`. Those numbers count through the module. `#NAME##NUMBER` counts within `NAME`.
+fn without_counter(function: &str) -> &str {
+    match split_digits(function) {
+        Some((stem, _)) if stem.starts_with('#') && !stem.ends_with("##") => {
+            stem.strip_suffix('#').unwrap_or(function)
+        }
+        _ => function,
     }
 }

@@ -1,6 +1,8 @@
 //! LuaJIT, which writes only a perf map.
 
-use super::{Identity, NamedPosition, PROGRAM, Program, Quirk, Runtime, UNKNOWN, position};
+use super::{
+    Identity, Instance, NamedPosition, PROGRAM, Program, Quirk, Runtime, UNKNOWN, position,
+};
 
 pub const RUNTIME: Runtime = Runtime {
     owns_name: Some(|name| trace_start(name).is_some()),
@@ -27,5 +29,6 @@ pub fn trace_start(name: &[u8]) -> Option<NamedPosition<'_>> {
 /// A trace is no function, so those that start on one line count as one.
 fn identify(name: &str) -> Option<Identity> {
     let start = trace_start(name.as_bytes())?;
-    Some(Identity::at("TRACE", str::from_utf8(start.file).ok()?, start.line, 0))
+    let instance = Instance::Anonymous { line: start.line, column: 0 };
+    Some(Identity::in_file("TRACE", str::from_utf8(start.file).ok()?, instance))
 }

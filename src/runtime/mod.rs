@@ -25,7 +25,7 @@ pub mod v8;
 mod wasmer;
 mod wasmtime;
 
-pub use identity::{Identity, Instance, Scope};
+pub use identity::{ANONYMOUS, Identity, Instance, Scope, TOP_LEVEL};
 pub use position::NamedPosition;
 use program::PROGRAM;
 pub use program::{Interpreter, Program};
@@ -40,6 +40,9 @@ pub struct Runtime {
     pub position_in_name: fn(&[u8]) -> Option<NamedPosition<'_>>,
     /// Takes a name of its making apart.
     grammar: fn(&str) -> Option<Identity>,
+    /// Whether a name is that of the runtime's own code, whose time belongs to its caller. An
+    /// interpreter's is not, if its frame stands for a function of the program.
+    pub is_stub: fn(&str) -> bool,
     pub quirks: &'static [Quirk],
 }
 
@@ -64,6 +67,7 @@ pub const UNKNOWN: Runtime = Runtime {
     programs: &[],
     position_in_name: position::at_end,
     grammar: |_| None,
+    is_stub: |_| false,
     quirks: &[],
 };
 

@@ -11,6 +11,7 @@ pub const RUNTIME: Runtime = Runtime {
         ..PROGRAM
     }],
     grammar: identify,
+    is_stub: |name| identify(name).is_none(),
     ..UNKNOWN
 };
 

@@ -1,6 +1,6 @@
 //! Wasmtime.
 
-use super::{PROGRAM, Program, Runtime, UNKNOWN};
+use super::{Identity, Instance, PROGRAM, Program, Runtime, UNKNOWN};
 
 pub const RUNTIME: Runtime = Runtime {
     programs: &[Program {
@@ -9,5 +9,12 @@ pub const RUNTIME: Runtime = Runtime {
         switch: "run Wasmtime with --profile=jitdump",
         ..PROGRAM
     }],
+    grammar: identify,
     ..UNKNOWN
 };
+
+/// A function without a name is called like `wasm[0]::function[3]`, in every module.
+fn identify(name: &str) -> Option<Identity> {
+    let instance = Instance::InModule { index: 0, is_optimised: true };
+    name.starts_with("wasm[").then(|| Identity { instance, ..Identity::plain(name) })
+}

@@ -74,7 +74,7 @@ struct Found {
 
 #[derive(Default)]
 struct Walk<'tree> {
-    /// The nodes around the present one, without those that only give it a type.
+    /// The nodes around the present one, without those that only wrap it.
     around: Vec<AstKind<'tree>>,
     found: Vec<Found>,
 }
@@ -82,20 +82,23 @@ struct Walk<'tree> {
 impl<'tree> Visit<'tree> for Walk<'tree> {
     fn enter_node(&mut self, node: AstKind<'tree>) {
         self.found.extend(item(node, &self.around));
-        if !only_gives_a_type(node) {
+        if !is_wrapper(node) {
             self.around.push(node);
         }
     }
 
     fn leave_node(&mut self, node: AstKind<'tree>) {
-        if !only_gives_a_type(node) {
+        if !is_wrapper(node) {
             self.around.pop();
         }
     }
 }
 
-fn only_gives_a_type(node: AstKind) -> bool {
-    matches!(node, AstKind::TSAsExpression(_) | AstKind::TSSatisfiesExpression(_))
+fn is_wrapper(node: AstKind) -> bool {
+    matches!(
+        node,
+        AstKind::Argument(_) | AstKind::TSAsExpression(_) | AstKind::TSSatisfiesExpression(_)
+    )
 }
 
 fn item(node: AstKind, around: &[AstKind]) -> Option<Found> {

@@ -1,29 +1,21 @@
 //! Finds the source function of each load.
 
-use rayon::prelude::*;
-
-use super::positions::SourceFunction;
-use super::stable_names::{Compilation, StableNames};
+use super::positions::{Positions, SourceFunction};
 use super::{Symbols, file_names};
 use crate::model::FunctionId;
 use crate::runtime::{Identity, Instance, Scope};
 use crate::util::printable;
 
 impl Symbols<'_> {
-    /// Unsampled functions count too, so that a name does not depend on what was sampled.
-    pub(super) fn find_stable_names(&self) -> StableNames {
-        let functions = &self.jit_code.functions;
-        let is_used = |&id: &FunctionId| functions[id].is_load() && self.jit_code.is_used[id];
-        let loads: Vec<_> = functions.indices().filter(is_used).collect();
-        let compilation = |(at, &id): (usize, &FunctionId)| {
-            self.prefetch_after(&loads, at);
-            Compilation {
-                function: id,
-                process: (self.jit_code.jit_file_id(id), functions[id].pid),
-                identity: self.identity(id),
-            }
-        };
-        StableNames::new(loads.par_iter().enumerate().map(compilation).collect(), functions.len())
+    pub(super) fn used_loads(&self) -> impl Iterator<Item = FunctionId> {
+        let code = self.jit_code;
+        code.functions.indices().filter(|&id| code.functions[id].is_load() && code.is_used[id])
+    }
+
+    /// Whether it is the runtime's own code, whose time belongs to its caller.
+    pub fn is_stub(&self, id: FunctionId) -> bool {
+        let name = self.file(id).raw_name(&self.jit_code.functions[id]);
+        (self.jit_code.matched_file_of(id).runtime.is_stub)(&String::from_utf8_lossy(name))
     }
 
     /// The file that a function's name states, or else that of its first line.
@@ -31,11 +23,15 @@ impl Symbols<'_> {
         if let Scope::File(file) = self.identity(id).scope {
             return Some(file);
         }
-        let lines = self.lines(id);
-        Some(printable(&lines.files[lines.rows.first()?.file? as usize]))
+        let Positions { files, inlined, spans, .. } = self.positions(id);
+        let first = spans.first()?.row;
+        let calls = std::iter::successors(first.inlined, |&node| inlined[node as usize].parent);
+        let file =
+            calls.last().map_or(first.file, |outermost| inlined[outermost as usize].call.file);
+        Some(path_text(&files[file? as usize]))
     }
 
-    fn identity(&self, id: FunctionId) -> Identity {
+    pub(super) fn identity(&self, id: FunctionId) -> Identity {
         let function = &self.jit_code.functions[id];
         let symbols = self.of_file(id);
         if let Some(source) = self.source_function(id) {
@@ -44,14 +40,10 @@ impl Symbols<'_> {
         let mut identity =
             self.jit_code.matched_file_of(id).runtime.identify(&printable(&symbols.name(function)));
         if identity.instance == Instance::AtFirstRow {
-            let lines = symbols.lines(function, None);
-            if let Some((file, line)) = lines.rows.first().and_then(|row| row.file.zip(row.line)) {
-                return Identity::at(
-                    &identity.name,
-                    &printable(&lines.files[file as usize]),
-                    line.get(),
-                    0,
-                );
+            let Positions { files, spans, .. } = symbols.positions(function);
+            if let Some((file, line)) = spans.first().and_then(|it| it.row.file.zip(it.row.line)) {
+                let file = path_text(&files[file as usize]);
+                return Identity::at(&identity.name, &file, line.get(), 0);
             }
         }
         if let Scope::File(file) = &mut identity.scope {
@@ -62,6 +54,10 @@ impl Symbols<'_> {
 }
 
 impl SourceFunction<'_> {
+    pub fn is_top_level(&self) -> bool {
+        self.name.is_empty() && self.line == 1 && self.column.unwrap_or(1) == 1
+    }
+
     pub fn identity(&self) -> Identity {
         Identity::in_script(
             &printable(&self.name),
@@ -72,6 +68,6 @@ impl SourceFunction<'_> {
     }
 }
 
-fn path_text(path_or_url: &[u8]) -> String {
+pub fn path_text(path_or_url: &[u8]) -> String {
     printable(&file_names::from_url(path_or_url, |_| ()))
 }

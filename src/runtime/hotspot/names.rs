@@ -1,6 +1,6 @@
 //! The names of methods: an agent's, which hold descriptors, and those of the JVM's own map.
 
-use crate::runtime::identity::without_namespaces;
+use crate::runtime::identity::{split_digits, without_namespaces};
 use crate::runtime::{Identity, Instance, Scope};
 
 /// A method, with its types as Java spells them.
@@ -16,14 +16,21 @@ pub fn identify(name: &str) -> Option<Identity> {
         // `AdapterHandlerLibrary::post_adapter_creation` adds the signature's fingerprint.
         return name.starts_with("I2C/C2I adapters").then(|| Identity::plain("I2C/C2I adapters"));
     };
-    let (class, instance) = split_hidden_class(&method.class);
+    let (class, instance) = split_generated_class(&method.class);
     let Method { name, returns, .. } = &method;
     let parameters = method.parameters.join(",");
     Some(Identity {
-        name: format!("{}.{name}({})", without_namespaces(class), without_namespaces(&parameters)),
-        scope: Scope::Qualified(format!("{returns} {class}.{name}({parameters})")),
+        name: format!("{class}.{name}"),
+        scope: Scope::Method {
+            parameters: without_namespaces(&parameters),
+            signature: format!("{parameters}:{returns}"),
+        },
         instance,
     })
+}
+
+pub fn is_stub(name: &str) -> bool {
+    name != "Interpreter" && !has_descriptor(name) && Method::of_declaration(name).is_none()
 }
 
 /// Whether `name` is a method with a well-formed descriptor, such as `Ljava/lang/String;length()I`.
@@ -89,20 +96,32 @@ fn take_type(descriptors: &mut &str) -> Option<String> {
     Some(name.replace('/', ".") + &"[]".repeat(dimensions))
 }
 
-/// `ClassFileParser::mangle_hidden_class_name` adds an address to the name of a hidden class, such
-/// as a lambda's. Up to JDK 20, `InnerClassLambdaMetafactory` also counts the lambdas of the JVM.
-fn split_hidden_class(class: &str) -> (&str, Instance) {
-    let split = class
-        .rsplit_once(".0x")
-        .and_then(|(name, digits)| Some((name, u64::from_str_radix(digits, 16).ok()?)));
-    // Up to JDK 14 the suffix is a decimal hash.
-    let split = split.or_else(|| {
-        class.rsplit_once('.').and_then(|(name, digits)| Some((name, digits.parse().ok()?)))
-    });
-    let Some((name, address)) = split else { return (class, Instance::Only) };
-    let counted = name.rsplit_once('$').filter(|(name, _)| name.ends_with("$$Lambda"));
-    match counted.and_then(|(name, digits)| Some((name, digits.parse().ok()?))) {
-        Some((name, counter)) => (name, Instance::Made { counter, address }),
-        None => (name, Instance::Made { counter: 0, address }),
+/// A class's name without the numbers that it got at run time.
+fn split_generated_class(class: &str) -> (&str, Instance) {
+    if let Some((name, number)) = split_hidden_class(class) {
+        let is_lambda = name.contains("$$Lambda");
+        // Up to JDK 20 the JVM counts its lambdas, and instrumenting agents add an id instead.
+        let uncounted = split_digits(name).and_then(|(stem, _)| stem.strip_suffix('$'));
+        let name = uncounted.filter(|_| is_lambda).unwrap_or(name);
+        let only_forwards = is_lambda || name.starts_with("java.lang.invoke.LambdaForm$");
+        return (name, Instance::Generated { number, only_forwards });
     }
+    // Proxies and the accessors of reflection are counted in the order in which they are needed.
+    if let Some((name, number)) = split_digits(class)
+        && (name.ends_with("$Proxy") || name.contains(".reflect.Generated"))
+    {
+        return (name, Instance::Generated { number, only_forwards: true });
+    }
+    (class, Instance::Only)
+}
+
+/// `ClassFileParser::mangle_hidden_class_name` adds an address to the name of a hidden class, such
+/// as a lambda's. Up to JDK 14 it is a decimal hash.
+fn split_hidden_class(class: &str) -> Option<(&str, u64)> {
+    let (name, suffix) = class.rsplit_once('.')?;
+    let number = match suffix.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16),
+        None => suffix.parse(),
+    };
+    Some((name, number.ok()?))
 }

@@ -21,5 +21,11 @@ pub fn identify(name: &str) -> Option<Identity> {
 fn webassembly_function(name: &str) -> Option<Identity> {
     let (rest, tier) = name.split_once(':')?.1.rsplit_once('-')?;
     let (name, index) = rest.rsplit_once('-').filter(|_| matches!(tier, "liftoff" | "turbofan"))?;
-    Some(Identity::in_file(name, "<wasm>", Instance::At { line: index.parse().ok()?, column: 0 }))
+    let instance =
+        Instance::InModule { index: index.parse().ok()?, is_optimised: tier != "liftoff" };
+    Some(Identity::in_file(name, "<wasm>", instance))
+}
+
+pub fn is_stub(name: &str) -> bool {
+    identify(name).is_none() && !name.starts_with("Builtin:InterpreterEntry")
 }
