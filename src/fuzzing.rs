@@ -100,7 +100,7 @@ fn jit_file(bytes: &[u8], name: &str, kind: Format) {
 fn check_function(symbols: &FileSymbols, function: &Function) {
     let name = symbols.name(function);
     let code = symbols.file.code(function);
-    let lines = symbols.lines(function, None);
+    let lines = symbols.lines(function);
     assert!(!function.range().is_empty() && !name.is_empty() && !name.contains(&0));
     assert!(code.is_none_or(|code| code.len() == function.size as usize));
     assert!(lines.rows.is_sorted_by(|a, b| a.offset < b.offset));

@@ -42,7 +42,7 @@ mod util;
 mod write;
 
 pub use api::{
-    Counts, Error, ErrorKind, Options, Repair, Report, SampledFunction, Samples, SourceReport,
-    Unnamed, Warning,
+    Counts, Error, ErrorKind, Options, Repair, Report, SampledFunction, SampledLine, Samples,
+    SourceReport, Unnamed, Warning,
 };
 pub use command::inject::inject;

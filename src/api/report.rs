@@ -23,6 +23,10 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     /// The JIT functions that samples show, one for each of perf's rows, the hottest first.
     pub sampled_functions: Vec<SampledFunction>,
+    /// The lines in which samples were taken, the hottest first.
+    pub sampled_lines: Vec<SampledLine>,
+    #[serde(skip)]
+    pub(crate) hottest: Vec<HotFunction>,
 }
 
 impl Report {
@@ -87,10 +91,36 @@ pub struct SampledFunction {
     pub name: String,
     /// Its source file, if the runtime tells it.
     pub file: Option<String>,
-    /// The samples that were taken in its code, with that of any functions inlined there.
+    /// The samples that were taken in its code. A compilation's code includes what is inlined in it.
     pub samples: u64,
     /// The samples that have it on their stack, if the recording has call chains.
     pub samples_on_stack: Option<u64>,
+    /// The samples in which it is the nearest JIT frame: its own, and those of the runtime's
+    /// builtins, the native code and the kernel that it called.
+    pub samples_nearest: u64,
+}
+
+/// One line of one source function.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SampledLine {
+    /// The innermost function, which may have been inlined.
+    pub function: String,
+    /// The source file.
+    pub file: String,
+    /// The line, counted from 1.
+    pub line: u32,
+    /// The samples that were taken in its code.
+    pub samples: u64,
+}
+
+/// A row of the summary, by the samples in which it is the nearest JIT frame.
+#[derive(Clone, Debug)]
+pub(crate) struct HotFunction {
+    pub name: String,
+    pub samples: u64,
+    /// The file, number and samples of its hottest line.
+    pub line: Option<(String, u32, u64)>,
 }
 
 /// One dump or map.

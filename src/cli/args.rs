@@ -91,6 +91,9 @@ pub enum Command {
     /// Run a command under perf, with its runtimes' JIT support on, and inject
     #[command(after_help = record::EXAMPLES, args_override_self = true)]
     Record(Box<Record>),
+    /// Draw a flame graph of a recording, or of its change since another
+    #[command(after_help = super::flamegraph::EXAMPLES)]
+    Flamegraph(super::flamegraph::Arguments),
     /// Check a dump, a map or a recording, and write nothing
     #[command(after_help = INSPECT_EXAMPLES, override_usage = "jitinject inspect [OPTIONS] <FILE>")]
     Inspect(Inspect),

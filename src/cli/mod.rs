@@ -5,6 +5,7 @@ mod bundle;
 mod capture;
 mod child;
 mod console;
+mod flamegraph;
 mod inject;
 mod inspect;
 mod json;
@@ -54,6 +55,7 @@ fn run(arguments: Arguments) -> anyhow::Result<u8> {
     match arguments.command {
         None => inject::run(arguments.inject),
         Some(Command::Record(arguments)) => record::run(*arguments),
+        Some(Command::Flamegraph(arguments)) => flamegraph::run(arguments),
         Some(Command::Inspect(arguments)) => inspect::run(arguments),
         Some(Command::Bundle(arguments)) => bundle::run(arguments),
         Some(Command::Capture(arguments)) => capture::run(arguments),

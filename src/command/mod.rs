@@ -5,6 +5,8 @@ mod analysis;
 pub mod bundle;
 #[cfg(feature = "cli")]
 pub mod capture;
+#[cfg(feature = "cli")]
+pub mod flamegraph;
 pub mod inject;
 #[cfg(any(feature = "cli", fuzzing))]
 pub mod inspect;

@@ -13,6 +13,7 @@ pub const RUNTIME: Runtime = Runtime {
     // Agents pass on the addresses of `PcDesc`s.
     quirks: &[Quirk::RowsEndRanges],
     grammar: names::identify,
+    is_stub: names::is_stub,
     ..UNKNOWN
 };
 

@@ -14,6 +14,7 @@ pub const RUNTIME: Runtime = Runtime {
     // `PerfJitLogger::LogWriteDebugInfo` adds the bias, and writes a file's name after freeing it.
     quirks: &[Quirk::BiasedRows, Quirk::OverwrittenFileNames, Quirk::JavaScriptRows],
     grammar: identity::identify,
+    is_stub: identity::is_stub,
     ..UNKNOWN
 };
 

@@ -1,7 +1,6 @@
 //! Parts that know nothing of perf or of JITs.
 
 pub mod bytes;
-mod groups;
 pub mod json;
 pub mod limits;
 pub mod line_fit;
@@ -10,7 +9,6 @@ mod ranges;
 mod text;
 
 pub use bytes::{Cursor, Endian, pad, slice, until_nul};
-pub use groups::{crowds, group_by};
 pub use progress::Progress;
 pub use ranges::*;
 pub use text::*;

@@ -16,6 +16,7 @@ mod capture;
 mod cli;
 mod corpus;
 mod elf;
+mod flamegraph;
 mod inspect;
 mod layers;
 mod live;

@@ -54,6 +54,8 @@ pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Outcome {
         sources: described.map(|(matched, symbols)| describe(matched, symbols, jit_code)).collect(),
         warnings: Vec::new(),
         sampled_functions: sampled.functions,
+        sampled_lines: sampled.lines,
+        hottest: sampled.hottest,
     };
     let mut outcome =
         Outcome { report, notes: log.notes.clone(), access: recording.input.access() };

@@ -12,7 +12,7 @@ use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use self::callers::Callers;
-pub use self::tally::Tally;
+pub use self::tally::{Counts, Place, Row, Site, SourceFunctions, SourceId, Tally};
 pub use self::visits::Visit;
 use self::visits::Visits;
 use crate::api::Result;

@@ -31,7 +31,6 @@ pub trait Decoder: Send + Sync {
     }
 
     /// What the class tells of a method, by the name that the dump gives it.
-    #[allow(dead_code)]
     fn siblings(&self, _name: &[u8]) -> Option<Siblings> {
         None
     }

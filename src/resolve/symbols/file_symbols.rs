@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use super::decoder::Decoder;
 use super::positions::{Positions, SourceFunction};
 use super::table::Tables;
-use super::{Coverage, StableNames, escape};
-use crate::model::{Function, Lines};
+use super::{Coverage, escape};
+use crate::model::Function;
 use crate::read::jit_file::{Faults, JitFile};
 
 pub struct FileSymbols<'run> {
@@ -28,8 +28,9 @@ impl<'run> FileSymbols<'run> {
     }
 
     /// The lines as the file alone tells them.
-    pub fn lines(&self, function: &Function, stable_names: Option<&StableNames>) -> Lines {
-        self.positions(function).into_lines(stable_names)
+    #[cfg(fuzzing)]
+    pub fn lines(&self, function: &Function) -> crate::model::Lines {
+        self.positions(function).into_lines(|callee| callee.frame_name())
     }
 
     /// What it was compiled from, if its name tells that in full.

@@ -19,13 +19,15 @@ mod v8;
 use std::borrow::Cow;
 use std::path::PathBuf;
 
-pub use coverage::{Coverage, LineCoverage};
+pub use coverage::Coverage;
 pub use file_symbols::FileSymbols;
+pub use identities::path_text;
 use index_vec::IndexVec;
+pub use positions::{Positions, Span};
 use rayon::prelude::*;
-pub use stable_names::{NameId, StableNames};
+pub use stable_names::StableNames;
 
-use self::positions::{Positions, SourceFunction};
+use self::positions::SourceFunction;
 use self::source_maps::SourceMaps;
 use crate::api::{Options, Warning};
 use crate::model::{FunctionId, JitFileId, Lines};
@@ -58,7 +60,7 @@ impl<'run> Symbols<'run> {
         let source_maps = (options.source_maps)
             .then(|| SourceMaps::find(by_jit_file.iter().zip(functions), options, owner));
         let symbols = Self { jit_code, by_jit_file, source_maps, stable_names: None };
-        Self { stable_names: options.by_function.then(|| symbols.find_stable_names()), ..symbols }
+        Self { stable_names: options.by_function.then(|| StableNames::of_all(&symbols)), ..symbols }
     }
 
     /// What is lost besides the faults of each file.
@@ -92,8 +94,8 @@ impl<'run> Symbols<'run> {
 
     /// Never empty, and free of control characters.
     pub fn name(&self, id: FunctionId) -> Cow<'_, [u8]> {
-        match self.stable_names().and_then(|names| names.of(self.load_of(id))) {
-            Some(function) => Cow::Borrowed(function.name.as_bytes()),
+        match self.stable_names() {
+            Some(names) => Cow::Owned(names.of_function(self, id).into_bytes()),
             None => (self.original_name(id).map(Cow::Owned))
                 .unwrap_or_else(|| self.of_file(id).name(&self.jit_code.functions[id])),
         }
@@ -118,16 +120,8 @@ impl<'run> Symbols<'run> {
         self.stable_names.as_ref()
     }
 
-    fn load_of(&self, id: FunctionId) -> FunctionId {
+    pub fn load_of(&self, id: FunctionId) -> FunctionId {
         id - self.jit_code.functions[id].distance_to_load()
-    }
-
-    /// The first load of all those that share a symbol with this function.
-    pub fn first_of_symbol(&self, id: FunctionId) -> FunctionId {
-        let load = self.load_of(id);
-        self.stable_names()
-            .and_then(|names| names.of(load))
-            .map_or(load, |function| function.first_load)
     }
 
     /// Whether any of its bytes has a line.
@@ -155,6 +149,9 @@ impl<'run> Symbols<'run> {
     }
 
     pub fn lines(&self, id: FunctionId) -> Lines {
-        self.positions(id).into_lines(self.stable_names())
+        self.positions(id).into_lines(|callee| match self.stable_names() {
+            Some(names) => names.of_callee(self, id, callee).into_bytes(),
+            None => callee.frame_name(),
+        })
     }
 }

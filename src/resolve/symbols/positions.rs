@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::num::NonZeroU32;
 
-use super::{StableNames, escape, file_names};
+use super::{escape, file_names};
 use crate::model::{CallSite, Inlined, Lines, Row};
 use crate::runtime::{self, Identity};
 use crate::util::printable;
@@ -60,12 +60,10 @@ impl Callee<'_> {
         }
     }
 
-    fn frame_name(&self, stable_names: Option<&StableNames>) -> Vec<u8> {
-        let stable = stable_names.and_then(|names| names.of_identity(&self.identity()));
-        let name = match (stable, self) {
-            (Some(stable), _) => Cow::Borrowed(stable.as_bytes()),
-            (None, Self::Source(function)) => Cow::Owned(function.frame_name()),
-            (None, Self::Symbol { name, .. }) => Cow::Borrowed(&**name),
+    pub fn frame_name(&self) -> Vec<u8> {
+        let name = match self {
+            Self::Source(function) => Cow::Owned(function.frame_name()),
+            Self::Symbol { name, .. } => Cow::Borrowed(&**name),
         };
         escape::name(&name, |_| ()).into_owned()
     }
@@ -144,12 +142,12 @@ impl<'run> Positions<'run> {
         self
     }
 
-    pub fn into_lines(self, stable_names: Option<&StableNames>) -> Lines {
+    pub fn into_lines(self, name_of: impl Fn(&Callee) -> Vec<u8>) -> Lines {
         if self.spans.is_empty() {
             return Lines::default();
         }
         let inlined = self.inlined.iter().map(|node| Inlined {
-            name: node.callee.frame_name(stable_names),
+            name: name_of(&node.callee),
             file: node.file,
             line: node.callee.line(),
             parent: node.parent,

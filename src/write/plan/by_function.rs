@@ -11,7 +11,6 @@ use super::choice::{Choice, Storage};
 use super::request::number_alike;
 use super::{Plan, Request};
 use crate::model::FunctionId;
-use crate::resolve::symbols::{NameId, StableNames};
 use crate::util::limits;
 use crate::write::elf::{self, Kind};
 
@@ -23,7 +22,7 @@ const MOST_SPAN: u64 = 1 << 30;
 /// One compilation. These are taken in the order of their files, so each has all that is needed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Member {
-    name: NameId,
+    name: usize,
     target: usize,
     id: FunctionId,
     has_code: bool,
@@ -31,23 +30,23 @@ struct Member {
     weight: u32,
 }
 
-pub fn add(plan: &mut Plan, request: &Request, names: &StableNames, choice: &Choice) {
+pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
     let targets = number_alike(request.symbols.by_jit_file.iter().map(|it| it.file.target));
+    let mut names = indexmap::IndexSet::new();
     let member = |id: FunctionId| {
         let function = &request.jit_code.functions[id];
-        Some(Member {
-            name: names.of_load[id - function.distance_to_load()]?,
+        Member {
+            name: names.insert_full(request.symbols.name(id)).0,
             target: targets[request.jit_code.jit_file_id(id)],
             id,
             has_code: function.has_code,
             size: function.size,
             weight: request.weight(id),
-        })
+        }
     };
-    let mut members: Vec<_> = choice.with_storage(Storage::Pack).filter_map(member).collect();
+    let mut members: Vec<_> = choice.with_storage(Storage::Pack).map(member).collect();
     members.par_sort_unstable();
-    let names = names.functions.raw.par_iter();
-    let hashes: Vec<u8> = names.map(|it| blake3::hash(it.name.as_bytes()).as_bytes()[0]).collect();
+    let hashes: Vec<u8> = names.iter().map(|name| blake3::hash(name).as_bytes()[0]).collect();
 
     // Among compilations with code, one without takes room in the file that its JIT file did not.
     let mut room = limits::missing_code_bytes(request.jit_file_bytes);
@@ -61,7 +60,7 @@ pub fn add(plan: &mut Plan, request: &Request, names: &StableNames, choice: &Cho
             room -= gaps;
         }
         let Member { name, target, .. } = compilations[0];
-        let share = u64::from(hashes[name.index()]) % SHARES;
+        let share = u64::from(hashes[name]) % SHARES;
         for &member in compilations.iter() {
             let number = if member.has_code || takes_all { share } else { SHARES + share };
             shares.entry((number, target)).or_default().push(member);

@@ -84,9 +84,7 @@ impl Plan {
         };
         match symbols.stable_names() {
             // An unwinder needs each function at its own address.
-            Some(names) if !request.is_unwound => {
-                by_function::add(&mut plan, request, names, &choice)
-            }
+            Some(_) if !request.is_unwound => by_function::add(&mut plan, request, &choice),
             _ => packs::add(&mut plan, request, &choice),
         }
         plan.add_singles(request, &choice.with_storage(Storage::Single).collect::<Vec<_>>());

@@ -97,8 +97,7 @@ fn without_call_chains_no_count_on_the_stack_is_claimed() {
     recording.jit_process(PID).sample(PID, at(20), CODE);
     let mut dump = Dump::new(PID);
     dump.load(at(10), CODE, "leaf", &NOPS);
-    let expected =
-        serde_json::json!([{"name": "leaf", "file": null, "samples": 1, "samples_on_stack": null}]);
+    let expected = serde_json::json!([{"name": "leaf", "file": null, "samples": 1, "samples_on_stack": null, "samples_nearest": 1}]);
     assert_eq!(Scratch::with(&recording, &[&dump]).inject(&[]).json["sampled_functions"], expected);
 }
 
@@ -119,7 +118,6 @@ fn a_recursive_caller_is_on_the_stack_once_for_each_sample() {
         listed(&injected, "samples_on_stack"),
         [("caller".to_owned(), 2), ("leaf".to_owned(), 2)]
     );
-    assert!(injected.stderr.contains("1 more JIT function as callers only"), "{}", injected.stderr);
 }
 
 #[test]

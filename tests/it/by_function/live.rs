@@ -90,7 +90,12 @@ fn assert_diff_finds(
 #[test]
 fn a_slower_method_of_a_node_cluster_is_the_first_row() {
     need(&["node"]);
-    let hot = ["parse app.js#2", "parse app.js", "<anonymous> app.js", "<anonymous> app.js#2"];
+    let hot = [
+        "parse app.js in Body",
+        "parse app.js in Header",
+        "<anonymous> app.js in addFirst>steps.push{}",
+        "<anonymous> app.js in addSecond>steps.push{}",
+    ];
     assert_diff_finds("app.js", CLUSTER, &hot, |_, command| {
         command.args(["node", "--perf-prof", "app.js"]);
     });
@@ -133,7 +138,7 @@ fn dwarf_stacks_stay_as_they_are_under_stable_names() {
         assert!(
             stacks
                 .iter()
-                .any(|sample| sample.frames.len() > 1 && sample.frames[0] == "parse app.js#2")
+                .any(|sample| sample.frames.len() > 1 && sample.frames[0] == "parse app.js in Body")
         );
         assert_eq!(depths(&stacks), depths(&perf.stacks(&apart.output)), "{perf:?}");
     }
