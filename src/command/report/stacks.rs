@@ -7,7 +7,7 @@ use crate::api::{Code, Options, Result};
 use crate::command::analysis::Analysis;
 use crate::read::recording::Recording;
 use crate::resolve::stacks::{StackCounts, are_converted};
-use crate::util::{counted, path_of};
+use crate::util::{counted, path_of, shown};
 
 /// The most frames that the kernel records, and that perf shows, unless they are told otherwise.
 const USUAL_DEPTH: usize = 127;
@@ -45,15 +45,20 @@ impl Outcome {
         let by_file = &counts.without_binary;
         let Some((&commonest, _)) = by_file.iter().max_by_key(|(_, count)| **count) else { return };
         let path = path_of(&recording.processes.files[commonest].path);
+        let count = by_file.values().sum();
         let mut cause = format!(
             "is missing or has changed, so {} cannot be unwound past it",
-            share(by_file.values().sum(), counts)
+            share(count, counts)
         );
         if by_file.len() > 1 {
             cause += &format!(" or {}", counted(by_file.len() as u64 - 1, "other file"));
         }
-        let advice = "restore it, or inject on the machine that recorded";
-        self.warn_about(Code::STACKS_CUT, path, &cause, advice);
+        if are_many(count, counts) {
+            let advice = "restore it, or inject on the machine that recorded";
+            self.warn_about(Code::STACKS_CUT, path, &cause, advice);
+        } else {
+            self.notes.push(format!("{}: {cause}", shown(path)));
+        }
     }
 
     fn add_small_copies(&mut self, counts: &StackCounts) {

@@ -74,6 +74,18 @@ impl Row {
         Some(Self { cfa, return_address, return_register, saved: saved.into(), is_signal_frame })
     }
 
+    /// That of x86-64 code which has saved no register, and has `size` bytes on the stack, its
+    /// return address included.
+    pub fn of_plain_x86_frame(size: i64) -> Self {
+        Self {
+            cfa: Cfa::Register { register: gimli::X86_64::RSP.0, offset: size },
+            return_address: Rule::AtOffset(-8),
+            return_register: gimli::X86_64::RA.0,
+            saved: Box::default(),
+            is_signal_frame: false,
+        }
+    }
+
     /// Makes `frame` its caller's.
     pub fn leave(&self, frame: &mut Frame, memory: &Memory) -> Result<(), End> {
         if matches!(self.return_address, Rule::Undefined) {

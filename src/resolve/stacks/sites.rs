@@ -108,6 +108,11 @@ impl<'run> Sites<'run> {
         if let Some(entry) = file.unwind_entry_at(function, offset) {
             return self.jit_row(&entry, offset, context).map_or(Exit::None(End::Lost), Exit::Cfi);
         }
+        if self.machine == Machine::X86_64
+            && let Some(row) = python_trampoline(file.raw_name(function), function.size, offset)
+        {
+            return Exit::Cfi(row);
+        }
         if file.code(function).is_some_and(|code| self.machine.gives_up_frame_pointer(code)) {
             return Exit::None(End::Lost);
         }
@@ -142,4 +147,16 @@ impl<'run> Sites<'run> {
             site.is_signal_frame() || code.is_some_and(|code| self.machine.ends_with_call(code));
         site
     }
+}
+
+/// CPython 3.12 reports its trampolines in a perf map, so without CFI, and they keep no frame
+/// pointer. Each is `sub $8, %rsp; call *%rcx; add $8, %rsp; ret`, after an `endbr64` in some
+/// builds. Those that keep one have other sizes.
+fn python_trampoline(name: &[u8], size: u32, offset: u64) -> Option<Row> {
+    if !name.starts_with(b"py::") || !matches!(size, 11 | 15) {
+        return None;
+    }
+    let bytes_left = u64::from(size).checked_sub(offset)?;
+    let is_at_call_or_add = (2..=7).contains(&bytes_left);
+    Some(Row::of_plain_x86_frame(if is_at_call_or_add { 16 } else { 8 }))
 }
