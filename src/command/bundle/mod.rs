@@ -113,6 +113,12 @@ pub fn bundle(request: &Request, progress: &Progress) -> Result<Bundled> {
         let advice = "run jitinject on it first, and bundle the result";
         bundled.warnings.push(Warning::about(Code::NOT_INJECTED, &input.path, cause, advice));
     }
+    if recording.events.have_stack_copies() {
+        let cause = "holds copies of stack memory, which can include the values of the environment";
+        let advice =
+            "before you share it, inject with --by-function, which leaves call chains only";
+        bundled.warnings.push(Warning::about(Code::BUNDLE_STACKS, &input.path, cause, advice));
+    }
     Ok(bundled)
 }
 
