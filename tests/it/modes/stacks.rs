@@ -39,7 +39,6 @@ fn stacks_last_through_reuse_moves_and_forks() {
     let child = PID + 1;
     sample(&mut recording, PID, at(2), &[leaf, reused, mid, mover, root]);
     recording.fork(PID, at(3), child);
-    // libunwind keeps its rules by address, so the newcomer needs the same frame.
     load_with_frame(&mut dump, at(4), reused.0, "new", 3);
     // The first move is never seen, and must not disturb the file that the load is in.
     dump.moved(at(5), mover.0, slot(2), 64, 4);
@@ -61,7 +60,7 @@ fn stacks_last_through_reuse_moves_and_forks() {
     for mode in MODES {
         remove_elves(&scratch);
         let injected = scratch.inject(mode);
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             let stacks = perf.stacks(&injected.output).into_iter().map(|mut sample| {
                 sample.frames.retain(|name| name != UNKNOWN);
                 // The made-up call chain holds the sampled address, and unwinding finds it again.

@@ -1,10 +1,13 @@
 //! `--call-graph dwarf` through JIT frames, with libunwind and with libdw.
 
+mod converted;
+mod cut;
 mod process;
 mod recorded;
 mod reuse;
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use self::process::{Function, Process};
 use crate::support::unwinding::SIZE;
@@ -20,7 +23,7 @@ fn in_every_way(scratch: &Scratch, check: impl Fn(Vec<Vec<String>>, &Perf, &str)
         let mut elves = injected.data().mappings();
         elves.retain(|mapping| mapping.path_text().contains("/jitted-"));
         let _elves = Removed(elves.iter().map(Mapping::path_text).collect());
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             let stacks = perf.stacks(&injected.output).into_iter().map(|it| it.frames);
             check(
                 stacks.collect(),
@@ -29,6 +32,45 @@ fn in_every_way(scratch: &Scratch, check: impl Fn(Vec<Vec<String>>, &Perf, &str)
             );
         }
     }
+}
+
+/// Builds `tests/programs/unwound.c` as `unwound`.
+fn build_unwound(scratch: &Scratch, flags: &[&str]) {
+    need(&["gcc"]);
+    let mut gcc = scratch.program("gcc");
+    gcc.args(["-pthread", "-o", "unwound"]).args(flags);
+    Run::of(gcc.arg(checkout("tests/programs/unwound.c"))).success();
+}
+
+/// CPython 3.13, or a skip.
+fn python() -> PathBuf {
+    let named = std::env::var_os("JITINJECT_TEST_PYTHON").map(PathBuf::from);
+    let usual = [checkout("target/python/bin/python3.13"), "python3.13".into()];
+    // A version manager can put a name on PATH that does not run.
+    let runs = |python: &PathBuf| {
+        Scratch::new().program(python).arg("-V").output().is_ok_and(|run| run.status.success())
+    };
+    named.or_else(|| usual.into_iter().find(runs)).unwrap_or_else(|| skip("python3.13 is missing"))
+}
+
+/// The names in each stack, however deep it is.
+fn whole_stacks(perf: &Perf, data: &Path) -> Vec<Vec<String>> {
+    let args = ["--max-stack=8192", "--no-demangle", "--no-inline", "-F", "ip,sym"];
+    let text = perf.run("script", data, &args);
+    let name = |row: &str| Some(row.trim().split_once(' ')?.1.to_owned());
+    text.split_terminator("\n\n").map(|stack| stack.lines().filter_map(name).collect()).collect()
+}
+
+/// Expects 99% of our stacks to start with all that perf finds, of the frames that `is_compared`.
+#[track_caller]
+fn assert_agreement(perfs: &[Vec<String>], ours: &[Vec<String>], is_compared: fn(&str) -> bool) {
+    let compared =
+        |stack: &[String]| Vec::from_iter(stack.iter().filter(|it| is_compared(it)).cloned());
+    let pairs = perfs.iter().zip(ours);
+    let different: Vec<_> =
+        pairs.filter(|(perfs, ours)| !compared(ours).starts_with(&compared(perfs))).collect();
+    assert!(ours.len() >= 20 && ours.len() == perfs.len(), "{} {}", ours.len(), perfs.len());
+    assert!(different.len() <= ours.len().div_ceil(100), "{different:#?}");
 }
 
 /// Files that are removed whether a test passes or fails.
@@ -97,7 +139,6 @@ fn stacks_survive_a_move_a_reused_address_and_a_new_anonymous_mapping() {
     process.dump.moved(time, inner.start, moved.start, SIZE, 0);
     process.sample(&[moved, outer, root]);
 
-    // libunwind remembers its rules by address, so this one must differ from those seen before.
     let successor = process.load("successor", inner.start + 4, Some(88));
     process.sample(&[successor, moved, outer, root]);
 
@@ -167,5 +208,5 @@ fn forked_workers_compile_at_the_same_addresses_and_still_get_one_pack_each() {
     dumps.iter().for_each(|dump| _ = scratch.write(dump.file_name(), dump.bytes()));
     assert_eq!(scratch.inject(&["--pack"]).warnings(), [""; 0]);
     assert_eq!(scratch.elves().len(), 3);
-    process.check_in(&scratch, |_| true);
+    process.check_in(&scratch);
 }

@@ -17,7 +17,7 @@ pub struct Process {
     pub dump: Dump,
     pub map: String,
     time: u64,
-    expected: Vec<Vec<String>>,
+    pub expected: Vec<Vec<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,10 +30,14 @@ pub struct Function {
 
 impl Process {
     pub fn new(test: u32, memory: u64) -> Self {
+        Self::with(Layout::default(), test, memory)
+    }
+
+    pub fn with(layout: Layout, test: u32, memory: u64) -> Self {
         let pid = PID + 16 * std::process::id() + test;
         let fields = field::USUAL | field::REGS_USER | field::STACK_USER;
         let events = vec![Event { registers: REGISTERS, ..Event::new(fields) }];
-        let mut recording = Recording::with(Layout { events, ..Layout::default() });
+        let mut recording = Recording::with(Layout { events, ..layout });
         recording.jit_process(pid).anon(pid, at(1), memory, CODE_SIZE);
         Self {
             pid,
@@ -102,27 +106,24 @@ impl Process {
     }
 
     pub fn check(&self) {
-        self.check_in(&self.scratch(), |_| true);
+        self.check_in(&self.scratch());
     }
 
-    /// Expects each perf that `is_able` to show the stacks of all samples.
-    pub fn check_in(&self, scratch: &Scratch, is_able: impl Fn(&Perf) -> bool) {
+    /// Expects each perf to show the stacks of all samples.
+    pub fn check_in(&self, scratch: &Scratch) {
         if cfg!(not(target_arch = "x86_64")) {
             skip("perf unwinds only the stacks of its own architecture");
         }
-        in_every_way(scratch, |mut stacks, perf, way| {
+        in_every_way(scratch, |mut stacks, _, way| {
             for stack in &mut stacks {
-                // The made-up call chain repeats the sampled function.
-                stack.drain(..stack.len().min(1));
                 // The outermost function returns to address 0.
                 stack.pop_if(|name| name == UNKNOWN);
             }
             assert_eq!(stacks.len(), self.expected.len(), "{way}");
             for (number, (stack, expected)) in stacks.iter().zip(&self.expected).enumerate() {
-                assert!(
-                    stack == expected || !is_able(perf),
-                    "{way}: sample {number} has {stack:?}, not {expected:?}"
-                );
+                // Where perf unwinds, the made-up call chain repeats the sampled function.
+                let stack = &stack[usize::from(stack.len() > expected.len())..];
+                assert_eq!(stack, expected, "{way}: sample {number}");
             }
         });
     }

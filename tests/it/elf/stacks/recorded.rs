@@ -1,8 +1,6 @@
 //! Stacks of programs that are recorded afresh.
 
 use std::collections::BTreeSet;
-use std::env;
-use std::path::{Path, PathBuf};
 
 use super::*;
 
@@ -52,7 +50,11 @@ fn node_stacks_pass_through_builtins_that_lie_inside_its_binary() {
     // By default, and given enough memory, V8 runs them from a second mapping of the binary.
     for place in ["--short-builtin-calls", "--no-short-builtin-calls"] {
         let flags = [&NODE_FLAGS[..], &[place]].concat();
-        check_runtime(&node, &flags, NODE_PROGRAM, "hotCalls");
+        let scratch = check_runtime(&node, &flags, NODE_PROGRAM, "hotCalls");
+        // JavaScript has other names in this mode, but Node's own frames lie beyond it.
+        let ours = scratch.inject_as("perf.data", "converted", &["--by-function"]).output;
+        let perfs = whole_stacks(perf(), &scratch.inject(&["--pack"]).output);
+        assert_agreement(&perfs, &whole_stacks(perf(), &ours), |name| name.starts_with("_ZN"));
     }
 }
 
@@ -69,7 +71,7 @@ fn node_stacks_show_the_callers_and_the_line_of_the_hot_function() {
         let elves: BTreeSet<_> = paths.filter(|path| path.contains("/jitted-")).collect();
         let elves = String::from_iter(elves);
         let filter = format!("--dsos=file://{}", scratch.write("elves", elves).display());
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             let lines = perf.lines_with(&injected.output, &[&filter]);
             let is_hot = |place: &&String| place.ends_with(&format!("dispatch.js:{line}"));
             let hot = lines.iter().flatten().filter(is_hot).count();
@@ -80,16 +82,7 @@ fn node_stacks_show_the_callers_and_the_line_of_the_hot_function() {
 
 #[test]
 fn cpython_stacks_show_the_callers_of_the_hot_function() {
-    let named = env::var_os("JITINJECT_TEST_PYTHON").map(PathBuf::from);
-    let usual = [checkout("target/python/bin/python3.13"), "python3.13".into()];
-    // A version manager can put a name on PATH that does not run.
-    let runs = |python: &PathBuf| {
-        Scratch::new().program(python).arg("-V").output().is_ok_and(|run| run.status.success())
-    };
-    let Some(python) = named.or_else(|| usual.into_iter().find(runs)) else {
-        skip("python3.13 is not installed");
-    };
-    check_runtime(&python, &["-X", "perf_jit"], "tests/programs/hot.py", "py::hot_loop");
+    check_runtime(&python(), &["-X", "perf_jit"], "tests/programs/hot.py", "py::hot_loop");
 }
 
 #[test]
@@ -116,7 +109,7 @@ fn a_function_inside_a_binary_costs_that_binary_no_stack() {
     for mode in MODES {
         let injected = scratch.inject(mode);
         assert!(injected.json["samples"]["jit_named"].as_u64() > Some(0), "{mode:?}");
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             let stacks = perf.stacks(&injected.output);
             let whole = stacks.iter().filter(|stack| stack.frames.contains(&"main".to_owned()));
             assert!(whole.count() * 2 > stacks.len(), "{mode:?} {perf:?}");
