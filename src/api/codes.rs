@@ -89,6 +89,7 @@ codes! {
     STACKS_CUT = advisory "stacks-cut";
     CAPTURE_LATE = advisory "capture-late";
     BUNDLE_REPLACED = advisory "bundle-replaced";
+    BUNDLE_STACKS = advisory "bundle-stacks";
     INTERPRETED_CODE = advisory "interpreted-code";
     FILES_UNNEEDED = advisory "files-unneeded";
     RECORD_LIMITED = advisory "record-limited";

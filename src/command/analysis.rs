@@ -8,7 +8,7 @@ use crate::read::recording::{Input, Recording};
 use crate::resolve::naming::Resolver;
 use crate::resolve::ownership::{self, Discovery};
 use crate::resolve::samples::Usage;
-use crate::resolve::stacks::Stacks;
+use crate::resolve::stacks::{Stacks, are_converted};
 use crate::resolve::symbols::Symbols;
 use crate::util::Progress;
 use crate::write::mmaps::{MmapPlan, PerfMemory};
@@ -39,13 +39,16 @@ pub fn analyse<T>(
     let discovery = &ownership::assign(recording, discover(recording, options)?)?;
     let Discovery { jit_code, files, .. } = discovery;
     progress.end_phase("read sources");
+    let binaries = &Binaries::new(recording, options);
     let (symbols, matched) = rayon::join(
         || Symbols::new(jit_code, files, options, input.main.owner()),
         || {
             let appearance = |id| discovery.appearance(id);
             let resolver = Resolver::new(&recording.processes, jit_code, appearance);
             let memory = PerfMemory::new(recording, &resolver);
-            let (usage, fixups) = Usage::new(recording, &resolver, &memory, progress)?;
+            let stacks = Stacks::new(recording, discovery, &resolver, binaries);
+            let converted = if are_converted(recording, options) { stacks.as_ref() } else { None };
+            let (usage, fixups) = Usage::new(recording, &resolver, converted, &memory, progress)?;
             let mmaps = MmapPlan::new(&memory, &usage, fixups);
             Result::Ok((resolver, usage, mmaps))
         },
@@ -53,7 +56,6 @@ pub fn analyse<T>(
     let (ref resolver, usage, mmaps) = matched?;
     progress.end_phase("match samples");
 
-    let binaries = &Binaries::new(recording, options);
     let stacks = Stacks::new(recording, discovery, resolver, binaries);
     let plan = Plan::new(recording, binaries, &symbols, &usage, options);
     progress.end_phase("plan files");

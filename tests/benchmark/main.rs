@@ -10,6 +10,7 @@ mod floor;
 mod growth;
 mod measure;
 mod rows;
+mod unwinding;
 mod workload;
 
 use std::process::ExitCode;
@@ -26,6 +27,7 @@ const ROWS: &[Row] = &[
     ("no-jit", rows::no_jit),
     ("large", rows::large),
     ("samples", growth::samples),
+    ("unwinding", unwinding::growth),
     ("processes", growth::processes),
     ("containers", growth::containers),
     ("reuse", growth::reuse),

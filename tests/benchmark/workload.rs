@@ -14,6 +14,8 @@ const DEPTH: u64 = 8;
 /// One function in this many is ever sampled.
 const HOT: u64 = 20;
 const DATA_START: u64 = 248;
+/// A saved frame pointer and a return address for each caller.
+const STACK_BYTES: u64 = 16 * (DEPTH - 1);
 pub const SAMPLE_BYTES: u64 = 56 + 8 * DEPTH;
 
 #[derive(Clone, Copy)]
@@ -181,12 +183,14 @@ impl Workload {
             let chain =
                 [(); DEPTH as usize].map(|()| self.address(pid, random(hot) * HOT) + random(64));
             let time = 2 * SECOND + elapsed + 1;
-            let size = SAMPLE_BYTES + if self.has_stack_copies { 32 } else { 0 };
+            let size = SAMPLE_BYTES + if self.has_stack_copies { 24 + 8 * DEPTH } else { 0 };
             put_words(out, &[header(9, 2, size), chain[0], pair(pid, pid), time, 250_000]);
             if self.has_stack_copies {
-                put_words(out, &[0, REGISTERS_64, STACK, chain[0], 8 * DEPTH]);
-                put_words(out, &chain);
-                put_words(out, &[8 * DEPTH]);
+                put_words(out, &[0, REGISTERS_64, STACK, STACK, chain[0], STACK_BYTES]);
+                for (depth, &caller) in (1..).zip(&chain[1..]) {
+                    put_words(out, &[STACK + 16 * depth, caller + 1]);
+                }
+                put_words(out, &[STACK_BYTES]);
             } else {
                 put_words(out, &[DEPTH + 1, USER_CONTEXT]);
                 put_words(out, &chain);
@@ -203,7 +207,7 @@ fn finish(mut out: BufWriter<File>, has_stack_copies: bool) {
     const BUILD_IDS_AND_ARCH: u64 = 1 << 2 | 1 << 6;
     const IP_TID_TIME_CALLCHAIN_PERIOD: u64 = 0x127;
     const REGS_AND_STACK_USER: u64 = 1 << 12 | 1 << 13;
-    const SP_AND_IP: u64 = 1 << 7 | 1 << 8;
+    const BP_SP_AND_IP: u64 = 1 << 6 | 1 << 7 | 1 << 8;
     const MONOTONIC_CLOCK: u64 = 1;
     // exclude_kernel, mmap, comm, sample_id_all, mmap2, use_clockid
     const FLAGS: u64 = 1 << 5 | 1 << 8 | 1 << 9 | 1 << 18 | 1 << 23 | 1 << 25;
@@ -215,7 +219,7 @@ fn finish(mut out: BufWriter<File>, has_stack_copies: bool) {
     put_words(&mut out, &[104, 144, 104, 144, DATA_START, end - DATA_START, 0, 0]);
     put_words(&mut out, &[BUILD_IDS_AND_ARCH, 0, 0, 0]);
     let [more_fields, registers, stack_bytes] =
-        if has_stack_copies { [REGS_AND_STACK_USER, SP_AND_IP, 8 * DEPTH] } else { [0; 3] };
+        if has_stack_copies { [REGS_AND_STACK_USER, BP_SP_AND_IP, STACK_BYTES] } else { [0; 3] };
     let fields = IP_TID_TIME_CALLCHAIN_PERIOD | more_fields;
     put_words(&mut out, &[pair(1, 128), 0, 250_000, fields, 0, FLAGS]);
     put_words(&mut out, &[0, 0, 0, 0, registers, pair(stack_bytes, MONOTONIC_CLOCK)]);

@@ -22,6 +22,7 @@ use crate::read::recording::{Recording, SampleContext};
 use crate::resolve::naming::{
     Ambiguity, Attribution, CachedResolver, Period, Resolution, Resolver,
 };
+use crate::resolve::stacks::{Stacks, Unwinder};
 use crate::util::Progress;
 
 /// Samples, by their sampled address.
@@ -58,16 +59,19 @@ impl Usage {
         self.seen.as_ref().is_none_or(|seen| seen[function].load(Relaxed))
     }
 
+    /// `converted` is given if the output has call chains in the place of its stack copies.
     pub fn new<O: Observer>(
         recording: &Recording,
         resolver: &Resolver,
+        converted: Option<&Stacks>,
         observer: &O,
         progress: &Progress,
     ) -> Result<(Self, Vec<O::Notes>)> {
         let jit_code = resolver.jit_code;
         let pass = Pass {
             resolver,
-            have_stacks: recording.events.have_stack_copies(),
+            have_stacks: recording.events.have_stack_copies() && converted.is_none(),
+            have_branch_stacks: recording.events.have_branch_stacks(),
             observer,
             seen: jit_code.functions.iter().map(|_| AtomicBool::new(false)).collect(),
         };
@@ -85,6 +89,7 @@ impl Usage {
                 batch: Batch::default(),
                 cache: CachedResolver::new(resolver, recording),
                 callers: Callers::default(),
+                unwinder: converted.map(Stacks::unwinder),
             };
             let visit = |worker: &mut _, sample: &Sample, seen| pass.visit(worker, sample, seen);
             for Worker { batch, .. } in recording.fold_samples(new, visit, span_done)? {
@@ -101,6 +106,7 @@ impl Usage {
 struct Pass<'run, O> {
     resolver: &'run Resolver<'run>,
     have_stacks: bool,
+    have_branch_stacks: bool,
     observer: &'run O,
     seen: IndexVec<FunctionId, AtomicBool>,
 }
@@ -110,6 +116,7 @@ struct Worker<'run, Notes> {
     batch: Batch<Notes>,
     cache: CachedResolver<'run, Attribution>,
     callers: Callers,
+    unwinder: Option<Unwinder<'run>>,
 }
 
 #[derive(Default)]
@@ -121,7 +128,7 @@ struct Batch<Notes> {
 
 impl<O: Observer> Pass<'_, O> {
     fn visit(&self, worker: &mut Worker<O::Notes>, sample: &Sample, seen: SampleContext) {
-        let Worker { batch, cache, callers } = worker;
+        let Worker { batch, cache, callers, unwinder } = worker;
         let SampleContext { image, moment, .. } = seen;
         if let Some(ip) = seen.user_ip {
             let (attribution, _) =
@@ -132,7 +139,7 @@ impl<O: Observer> Pass<'_, O> {
         if self.seen.is_empty() {
             return;
         }
-        // A visit counts each sample, so no frame can be skipped then.
+        // Any sample may be a visit's first, so no frame can be skipped then.
         let chain = sample.raw_chain();
         let chain = if self.have_stacks {
             chain
@@ -142,6 +149,14 @@ impl<O: Observer> Pass<'_, O> {
         sample.addresses_in(chain).for_each(|address| cache.prefetch(image, address));
         for address in sample.addresses_in(chain) {
             callers.settle(self.visit_address(batch, cache, address, &seen));
+        }
+        if let Some(stack) = unwinder.as_mut().and_then(|it| it.unwind(sample, seen)) {
+            for &address in stack.frames {
+                self.visit_address(batch, cache, address, &seen);
+            }
+            if !self.have_branch_stacks {
+                return;
+            }
         }
         sample.each_address_beyond_chain(|address, _| {
             self.visit_address(batch, cache, address, &seen);
