@@ -5,6 +5,7 @@
 //! ends with the last record before the fork. It lies after another such stretch, or after one of
 //! the parent's own blocks, and so can part a record in two.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::format::Item;
@@ -32,7 +33,7 @@ impl WithoutRepeats {
             file,
             endian: header.endian,
             at: HEADER_SIZE,
-            ends: vec![HEADER_SIZE],
+            ends: BTreeSet::from([HEADER_SIZE]),
             budget: file.len().saturating_mul(64),
             copy: Self { bytes: file[..HEADER_SIZE].to_vec(), gaps: Vec::new() },
         };
@@ -64,7 +65,7 @@ struct Copier<'data> {
     /// Where the next record starts in the file.
     at: usize,
     /// Where the header and each record end in the copy.
-    ends: Vec<usize>,
+    ends: BTreeSet<usize>,
     /// How many more bytes may be compared.
     budget: usize,
     copy: WithoutRepeats,
@@ -75,18 +76,22 @@ impl Copier<'_> {
     fn copy_record(&mut self) -> Option<()> {
         let start = self.copy.bytes.len();
         let head = start.next_multiple_of(BLOCK) - start;
-        let mut tail_at = self.at + head;
-        loop {
+        let size = self.endian.u32(self.file, self.at + 4).map_or(usize::MAX, |size| size as usize);
+        if head >= size.max(PREFIX_SIZE) {
+            return self
+                .try_record(head, self.at + head)
+                .or_else(|| self.copy_unfinished_record(start));
+        }
+        let mut candidates = BTreeSet::from([self.at + head]);
+        while let Some(candidate) = candidates.pop_first() {
+            let (tail_at, ends) = self.skip_repeats(candidate)?;
             if self.try_record(head, tail_at).is_some() {
-                self.ends.push(self.copy.bytes.len());
                 return Some(());
             }
             self.copy.bytes.truncate(start);
-            match self.repeat_at(tail_at) {
-                Some(len) => tail_at += len,
-                None => return self.copy_unfinished_record(),
-            }
+            candidates.extend(ends);
         }
+        self.copy_unfinished_record(start)
     }
 
     /// Takes a record whose first `head` bytes are here and whose rest is at `tail_at`, if that
@@ -101,11 +106,12 @@ impl Copier<'_> {
         }
         self.append(PREFIX_SIZE..size, head, inside)?;
 
-        self.ends.push(start + size);
+        self.ends.insert(start + size);
         let end = self.at + inside + size;
-        let next = self.next_record(start, end);
-        self.ends.pop();
-        let next = next?;
+        let Some(next) = self.next_record(start, end) else {
+            self.ends.pop_last();
+            return None;
+        };
         self.add_gap(start + head, inside);
         self.add_gap(start + size, next - end);
         self.at = next;
@@ -125,42 +131,55 @@ impl Copier<'_> {
     }
 
     /// Skips the repeats at `offset`, up to a record that can follow the copy's at `last`.
-    fn next_record(&mut self, last: usize, mut offset: usize) -> Option<usize> {
-        while !self.can_follow(last, offset) {
-            offset += self.repeat_at(offset)?;
+    fn next_record(&mut self, last: usize, offset: usize) -> Option<usize> {
+        let mut candidates = BTreeSet::from([offset]);
+        while let Some(candidate) = candidates.pop_first() {
+            let (offset, ends) = self.skip_repeats(candidate)?;
+            // A new record has a new time, so its prefix is no repeat.
+            let prefix_end = self.file.len().min(offset + PREFIX_SIZE);
+            if ends.iter().all(|&end| end < prefix_end) && self.can_follow(last, offset) {
+                return Some(offset);
+            }
+            candidates.extend(ends);
         }
-        Some(offset)
+        None
     }
 
-    fn can_follow(&mut self, last: usize, offset: usize) -> bool {
-        // The next prefix may itself be parted, and then only its own record can tell.
-        let room = self.copy.bytes.len().next_multiple_of(BLOCK) - self.copy.bytes.len();
-        let rest = &self.file[offset..];
-        let whole = rest.len().min(if room == 0 { BLOCK } else { room });
-        let last = &self.copy.bytes[last..];
-        if whole < PREFIX_SIZE {
-            let is_kind = self.endian.u32(&rest[..whole], 0).is_none_or(|kind| kind <= UNWIND);
-            return is_kind && self.repeat_at(offset).is_none();
-        }
-        let since = self.endian.u64(rest, 8).zip(self.endian.u64(last, 8));
-        self.endian.u32(rest, 0).is_some_and(|kind| kind <= UNWIND)
-            && since.is_some_and(|(time, before)| time.wrapping_sub(before) < DAYS)
-            && !rest.starts_with(last)
-    }
-
-    /// The length of the longest stretch at `offset` that the copy has from the start of a block
-    /// to the end of a record.
-    fn repeat_at(&mut self, offset: usize) -> Option<usize> {
-        let rest = self.file.get(offset..)?;
+    fn can_follow(&self, last: usize, offset: usize) -> bool {
         let copy = &self.copy.bytes;
-        let mut longest = None;
-        for start in (0..copy.len()).step_by(BLOCK).rev().take(MOST_BLOCKS_BEHIND) {
-            let same = copy[start..].iter().zip(rest).take_while(|(old, new)| old == new).count();
-            self.budget = self.budget.checked_sub(same)?;
-            let ends = &self.ends[..self.ends.partition_point(|&end| end <= start + same)];
-            longest = longest.max(ends.last().and_then(|end| end.checked_sub(start)));
+        // The next prefix may itself be parted, at the end of the block.
+        let room = copy.len().next_multiple_of(BLOCK) - copy.len();
+        let prefix = &self.file[offset..self.file.len().min(offset + room.min(PREFIX_SIZE))];
+        let times = self.endian.u64(prefix, 8).zip(self.endian.u64(copy, last + 8));
+        self.endian.u32(prefix, 0).is_none_or(|kind| kind <= UNWIND)
+            && times.is_none_or(|(time, before)| time.wrapping_sub(before) < DAYS)
+    }
+
+    /// Skips the repeats at `offset` that hold a whole record, and so are certain. Also gives the
+    /// possible ends of one that holds only a record's tail, as records end alike. `None` if the
+    /// budget is spent.
+    fn skip_repeats(&mut self, mut offset: usize) -> Option<(usize, Vec<usize>)> {
+        let copy = &self.copy.bytes;
+        'next_repeat: loop {
+            let rest = self.file.get(offset..).unwrap_or_default();
+            let mut ends = Vec::new();
+            for start in (0..copy.len()).step_by(BLOCK).rev().take(MOST_BLOCKS_BEHIND) {
+                let same =
+                    copy[start..].iter().zip(rest).take_while(|(old, new)| old == new).count();
+                self.budget = self.budget.checked_sub(same + 1)?;
+                if same == 0 {
+                    continue;
+                }
+                let mut inside = self.ends.range(start..=start + same);
+                let Some(&end) = inside.next_back().filter(|&&end| end > start) else { continue };
+                if inside.next().is_some() {
+                    offset += end - start;
+                    continue 'next_repeat;
+                }
+                ends.push(offset + end - start);
+            }
+            return Some((offset, ends));
         }
-        longest.filter(|&len| len > 0)
     }
 
     fn add_gap(&mut self, offset: usize, len: usize) {
@@ -171,12 +190,13 @@ impl Copier<'_> {
     }
 
     /// A killed process leaves one at the end, which the reader then reports.
-    fn copy_unfinished_record(&mut self) -> Option<()> {
+    fn copy_unfinished_record(&mut self, start: usize) -> Option<()> {
         let rest = &self.file[self.at..];
         let size = self.endian.u32(rest, 4).map_or(usize::MAX, |size| size as usize);
         if size <= rest.len() {
             return None;
         }
+        self.copy.bytes.truncate(start);
         self.copy.bytes.extend_from_slice(rest);
         self.at = self.file.len();
         Some(())

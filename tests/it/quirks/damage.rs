@@ -83,7 +83,7 @@ proptest! {
         let mut meant = Dump::new(PID).bytes();
         let (mut file, mut flushed, mut children) = (Vec::new(), 0, Vec::new());
         for (number, (size, fork)) in records.iter().enumerate() {
-            meant.extend(load_record(number as u64, &vec![0x90; size + 1]));
+            meant.extend(load_record(number as u64, &vec![number as u8 | 0x80; size + 1]));
             if meant.len() > flushed + 4096 {
                 file.extend_from_slice(&meant[flushed..][..4096]);
                 flushed += 4096;
@@ -99,7 +99,10 @@ proptest! {
         let json = scratch.run(&["inspect", "forked.dump", "--json"]).success().json();
         let faults = json["faults"].as_array().unwrap();
         prop_assert!(faults.iter().all(|fault| fault["is_loss"] == false), "{json:#}");
-        prop_assert_eq!(&json["usable"]["with_code"], records.len(), "{:#}", json);
+        // A buffer that starts with a record damages nothing, and its loads are simply repeated.
+        let repeated = faults.iter().find(|fault| fault["code"] == "repeated-index");
+        let repeated = repeated.map_or(0, |fault| fault["count"].as_u64().unwrap() as usize);
+        prop_assert_eq!(&json["usable"]["with_code"], records.len() + repeated, "{:#}", json);
     }
 
     /// Each record is whole, or loses its start or its end, as when two writers share a file.
