@@ -4,15 +4,15 @@ import util.Mixer;
 
 /** Spends its time in methods that are inlined three deep. It waits for input if it has two arguments. */
 public final class Till {
-    static int result;
+    static long result;
 
     private Till() {}
 
-    static int price(int x) {
+    static long price(long x) {
         return Mixer.mix(x) ^ x; // price calls mix
     }
 
-    static int total(int x) {
+    static long total(long x) {
         for (int i = 0; i < 1000; i++) {
             x = price(x + i); // total calls price
         }
