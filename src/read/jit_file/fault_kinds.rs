@@ -244,12 +244,12 @@ mod tests {
     fn the_manual_lists_just_these_faults_with_their_warnings() {
         let manual = include_str!("../../../docs/inspect.md");
         let section = manual.split("\n## ").find(|section| section.starts_with("Faults")).unwrap();
-        let cells = |row: &'static str| {
-            let cells: Vec<_> = row.split('|').map(|cell| cell.trim().trim_matches('`')).collect();
-            (cells[1], cells[4])
-        };
-        let mut listed: Vec<_> =
-            section.lines().filter(|row| row.starts_with("| `")).map(cells).collect();
+        let mut listed = Vec::new();
+        for row in section.lines().filter(|row| row.starts_with("| `")) {
+            let cells: Vec<_> = row.split('|').collect();
+            let warning = cells[3].trim_matches([' ', '`']);
+            listed.extend(cells[1].split(',').map(|code| (code.trim_matches([' ', '`']), warning)));
+        }
         let describe = |fault: &Fault| match fault.about() {
             About { code, cost: Cost::Loss(warning, _), .. } => (code, warning.name),
             About { code, .. } => (code, ""),

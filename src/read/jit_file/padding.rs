@@ -1,4 +1,7 @@
 //! Settles which side of its code a dump's loads are padded on.
+//!
+//! A load with zeros on both sides goes with the majority of its dump's. In a tie, x86 code has its
+//! padding before it, and other code after.
 
 use object::elf;
 
