@@ -8,6 +8,7 @@ mod capture;
 mod cleanup;
 mod floor;
 mod growth;
+mod jvm;
 mod measure;
 mod rows;
 mod unwinding;
@@ -37,6 +38,8 @@ const ROWS: &[Row] = &[
     ("memory", growth::memory),
     ("afterwards", afterwards::report_costs),
     ("unwound", afterwards::unwound_packs),
+    ("inline-trees", jvm::inline_trees),
+    ("jvm-agent", jvm::agent_cost),
     ("capture", capture::slowdown),
 ];
 

@@ -40,6 +40,8 @@ pub struct Workload {
     pub spacing: u64,
     /// Samples hold a copy of the stack, as with `--call-graph dwarf`, in place of a call chain.
     pub has_stack_copies: bool,
+    /// The calls in each function's inline tree. Each has a byte of its code.
+    pub inlined: u64,
 }
 
 impl Workload {
@@ -55,6 +57,7 @@ impl Workload {
         is_falling: false,
         spacing: SLOT,
         has_stack_copies: false,
+        inlined: 0,
     };
 
     /// Writes `perf.data` and the dumps to `folder`. The markers point into `recorded_folder`.
@@ -128,16 +131,16 @@ impl Workload {
         for index in 0..self.functions {
             let (start, time) =
                 (self.address(pid, index % self.slots()), 2 * SECOND + index * self.step());
-            let (size, module) = (64 + index * 2 % 7 * 64, index / 50);
+            let (size, module) = ((64 + index * 2 % 7 * 64).max(self.inlined + 1), index / 50);
             let (file, rows) = (format!("/src/module{module}.js\0"), size / 32);
-            put_words(
-                &mut out,
-                &[pair(2, 32 + rows * (16 + file.len() as u64)), time, start, rows],
-            );
+            let tree = crate::jvm::tree(index, self.inlined);
+            let table_size = 32 + rows * (16 + file.len() as u64) + tree.len() as u64;
+            put_words(&mut out, &[pair(2, table_size), time, start, rows]);
             for row in 0..rows {
                 put_words(&mut out, &[start + 32 * row, pair(10 + row, 0)]);
                 put(&mut out, file.as_bytes());
             }
+            put(&mut out, &tree);
             let name = format!("module{module}.function{index}\0");
             let header = pair(0, 56 + name.len() as u64 + size);
             put_words(&mut out, &[header, time, pair(own_pid, own_pid), start, start, size, index]);
@@ -145,7 +148,7 @@ impl Workload {
             // mov eax, index; nop...; ret
             put(&mut out, &[0xb8]);
             put(&mut out, &(index as u32).to_le_bytes());
-            put(&mut out, &[0x90; SLOT as usize][..size as usize - 6]);
+            put(&mut out, &vec![0x90; size as usize - 6]);
             put(&mut out, &[0xc3]);
         }
         out.flush().unwrap();
