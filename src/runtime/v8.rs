@@ -3,6 +3,9 @@
 mod identity;
 mod switches;
 
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
 use super::{Quirk, Runtime, UNKNOWN, position};
 use crate::util::limits;
 
@@ -19,7 +22,20 @@ pub const RUNTIME: Runtime = Runtime {
 };
 
 /// What rows call a script that has no name, as evaluated code has none.
-const UNNAMED_SCRIPT: &[u8] = b"<unknown>";
+pub const UNNAMED_SCRIPT: &[u8] = b"<unknown>";
+
+/// Whether a script's name is a whole path, a URL or that of a built-in module.
+pub fn is_located(script: &[u8]) -> bool {
+    script.starts_with(b"/") || script.contains(&b':')
+}
+
+/// When a dump was begun. V8's header has wall-clock time, in microseconds.
+pub fn began(dump: &[u8]) -> Option<SystemTime> {
+    /// The years 2001 to 2286, which no other unit or clock falls in.
+    const PLAUSIBLE: Range<u64> = 1_000_000_000_000_000..10_000_000_000_000_000;
+    let time = u64::from_le_bytes(*dump.strip_prefix(b"DTiJ")?.get(20..)?.first_chunk()?);
+    PLAUSIBLE.contains(&time).then(|| SystemTime::UNIX_EPOCH + Duration::from_micros(time))
+}
 
 fn is_function(name: &[u8]) -> bool {
     after_tag(name).is_some()

@@ -7,6 +7,7 @@ use gimli::{AttributeValue, DebugLine, DebugLineOffset, RunTimeEndian};
 use object::{Object, ObjectSection};
 
 use crate::os::Mapped;
+use crate::resolve::symbols::{kept_in, kept_name};
 use crate::util::path_of;
 
 /// A line table can name any file, and nothing but text of a likely size is taken on its word.
@@ -41,9 +42,15 @@ pub fn named_in(elf: &[u8]) -> BTreeSet<PathBuf> {
     names
 }
 
-/// A relative name, as the JVM gives, is looked for in `folders` and then the working directory.
-pub fn open(name: &Path, folders: &[PathBuf]) -> Option<Mapped> {
+/// A copy that `record` kept for the profile in `profile` is as the file was when it ran, or as its
+/// source map has it. A relative name, as the JVM gives, is looked for in `folders` and then the
+/// working directory.
+pub fn open(name: &Path, folders: &[PathBuf], profile: &Path) -> Option<Mapped> {
+    let kept = kept_in(&profile.join("original")).map(|kept| kept.join(kept_name(name)));
     let paths = folders.iter().map(|folder| folder.join(name)).chain([name.to_owned()]);
-    let is_text = |file: &Mapped| (1..=MOST_BYTES).contains(&file.len()) && !file.contains(&0);
-    paths.filter_map(|path| Mapped::open(&path).ok()).find(is_text)
+    kept.into_iter().chain(paths).filter_map(|path| Mapped::open(&path).ok()).find(is_text)
+}
+
+fn is_text(file: &Mapped) -> bool {
+    (1..=MOST_BYTES).contains(&file.len()) && !file.contains(&0)
 }

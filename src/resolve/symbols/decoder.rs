@@ -34,11 +34,6 @@ pub trait Decoder: Send + Sync {
     fn siblings(&self, _name: &[u8]) -> Option<Siblings> {
         None
     }
-
-    /// Files, lines and columns at which code is known to be, for checking a source map.
-    fn known_positions(&self) -> Vec<(&[u8], u32, u32)> {
-        Vec::new()
-    }
 }
 
 /// For the runtimes whose rows mean what the specification says.

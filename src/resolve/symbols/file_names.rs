@@ -15,9 +15,9 @@ use crate::util::limits;
 /// Every path in a dump's function names, by what would survive of it. `None` where several
 /// would look the same.
 #[derive(Default)]
-pub struct Scripts(HashMap<usize, HashMap<Vec<u8>, Option<Vec<u8>>>>);
+pub struct NamedPaths(HashMap<usize, HashMap<Vec<u8>, Option<Vec<u8>>>>);
 
-impl Scripts {
+impl NamedPaths {
     pub fn named_in<'name>(positions: impl Iterator<Item = NamedPosition<'name>>) -> Self {
         let mut scripts = Self::default();
         let mut last = None;

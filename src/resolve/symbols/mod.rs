@@ -10,14 +10,15 @@ mod file_symbols;
 mod identities;
 mod jvm;
 mod positions;
-mod source_maps;
+mod scripts;
 mod stable_names;
 mod survey;
 mod table;
 mod v8;
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::Path;
+use std::sync::Arc;
 
 pub use coverage::Coverage;
 pub use file_symbols::FileSymbols;
@@ -25,21 +26,27 @@ pub use identities::path_text;
 use index_vec::IndexVec;
 pub use positions::{Positions, Span};
 use rayon::prelude::*;
+pub use scripts::{KEPT_FOLDER, KEPT_MARK, Kept, kept_in, kept_name};
 pub use stable_names::StableNames;
 
 use self::positions::SourceFunction;
-use self::source_maps::SourceMaps;
-use crate::api::{Options, Warning};
+use self::scripts::Scripts;
+use crate::api::{Code, Options, Warning};
+use crate::format::javascript::Outline;
 use crate::model::{FunctionId, JitFileId, Lines};
-use crate::os::prefetch;
+use crate::os::{Mapped, prefetch};
 use crate::read::jit_file::{JitFile, PREFETCH_DISTANCE};
+use crate::read::v8_log::{Logs, V8Log};
 use crate::resolve::ownership::JitCode;
+use crate::runtime::Quirk;
 use crate::runtime::v8::CodeName;
 
 pub struct Symbols<'run> {
     pub jit_code: &'run JitCode,
     pub by_jit_file: IndexVec<JitFileId, FileSymbols<'run>>,
-    source_maps: Option<SourceMaps>,
+    scripts: Scripts<'run>,
+    logs: Vec<Arc<V8Log>>,
+    log_warnings: Vec<Warning>,
     stable_names: Option<StableNames>,
 }
 
@@ -51,26 +58,46 @@ impl<'run> Symbols<'run> {
         options: &Options,
         owner: u32,
     ) -> Self {
-        let both = jit_code.matched_files.raw.par_iter().zip(&files.raw);
-        let surveyed = both.map(|(matched, file)| {
-            FileSymbols::survey(file, jit_code.functions_of(matched), matched.runtime)
+        let trusted = (!options.force).then_some(owner);
+        let mut dumps = Vec::new();
+        for (matched, file) in jit_code.matched_files.iter().zip(files) {
+            let is_v8 = matched.runtime.has(Quirk::JavaScriptRows);
+            dumps.push(is_v8.then(|| (file.path(), file.pid.unwrap_or(matched.pid))));
+        }
+        let logs = Logs::beside(&dumps, trusted);
+        let all = jit_code.matched_files.raw.par_iter().zip(&files.raw).zip(&logs.by_dump);
+        let surveyed = all.map(|((matched, file), candidates)| {
+            let functions = jit_code.functions_of(matched);
+            let paired = v8::pair(file, functions, &logs, candidates);
+            let used: Vec<_> = paired.logs.iter().map(|&(number, _)| number).collect();
+            (FileSymbols::survey_with(file, functions, matched.runtime, paired), used)
         });
-        let by_jit_file = IndexVec::from_vec(surveyed.collect());
+        let (by_jit_file, used): (Vec<_>, Vec<_>) = surveyed.unzip();
+        let mut is_used = vec![false; logs.all.len()];
+        for number in used.into_iter().flatten() {
+            is_used[number as usize] = true;
+        }
         let functions = jit_code.matched_files.iter().map(|matched| jit_code.functions_of(matched));
-        let source_maps = (options.source_maps)
-            .then(|| SourceMaps::find(by_jit_file.iter().zip(functions), options, owner));
-        let symbols = Self { jit_code, by_jit_file, source_maps, stable_names: None };
+        let scripts =
+            Scripts::new(by_jit_file.iter().zip(functions), &logs, &is_used, options, trusted);
+        let Logs { all: logs, warnings: mut log_warnings, .. } = logs;
+        for (log, _) in logs.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
+            let (cause, advice) = ("is of another run than the dump beside it", "remove it");
+            log_warnings.push(Warning::about(Code::LOG_UNUSED, log.bytes.path(), cause, advice));
+        }
+        let by_jit_file = IndexVec::from_vec(by_jit_file);
+        let symbols =
+            Self { jit_code, by_jit_file, scripts, logs, log_warnings, stable_names: None };
         Self { stable_names: options.by_function.then(|| StableNames::of_all(&symbols)), ..symbols }
     }
 
-    /// What is lost besides the faults of each file.
-    pub fn warnings(&self) -> Vec<Warning> {
-        self.source_maps.iter().flat_map(|maps| &maps.warnings).cloned().collect()
+    /// The scripts that ran, and the source maps that were asked for.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.scripts.inputs().into_iter()
     }
 
-    /// The files that were read besides the dumps and maps.
-    pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
-        self.source_maps.iter().flat_map(|maps| &maps.inputs)
+    pub fn logs(&self) -> impl Iterator<Item = &Mapped> {
+        self.logs.iter().map(|log| &log.bytes)
     }
 
     pub fn file(&self, id: FunctionId) -> &'run JitFile {
@@ -103,17 +130,28 @@ impl<'run> Symbols<'run> {
 
     /// Its name with the function and position that a source map gives.
     fn original_name(&self, id: FunctionId) -> Option<Vec<u8>> {
-        let maps = self.source_maps.as_ref()?;
         let function = &self.jit_code.functions[id];
-        let original = maps.function(&self.of_file(id).source_function(function)?)?;
+        let original = self.scripts.function(&self.generated_function(id)?)?;
         let prefix = CodeName::parse(self.file(id).raw_name(function))?.prefix;
         Some(escape::name(&original.label(prefix), |_| ()).into_owned())
     }
 
     /// What it was compiled from, after any source map, if its name tells that in full.
     fn source_function(&self, id: FunctionId) -> Option<SourceFunction<'_>> {
-        let generated = self.of_file(id).source_function(&self.jit_code.functions[id])?;
-        self.source_maps.as_ref().and_then(|maps| maps.function(&generated)).or(Some(generated))
+        let generated = self.generated_function(id)?;
+        self.scripts.function(&generated).or(Some(generated))
+    }
+
+    /// The same as the runtime has it.
+    fn generated_function(&self, id: FunctionId) -> Option<SourceFunction<'_>> {
+        self.of_file(id).source_function(&self.jit_code.functions[id])
+    }
+
+    /// The outline of the text that a function's position is in, if that is known, and the index of
+    /// the function's item.
+    #[allow(dead_code)]
+    fn outlined(&self, function: &SourceFunction) -> Option<(&Outline, Option<usize>)> {
+        self.scripts.outlined(function)
     }
 
     pub fn stable_names(&self) -> Option<&StableNames> {
@@ -124,7 +162,7 @@ impl<'run> Symbols<'run> {
         id - self.jit_code.functions[id].distance_to_load()
     }
 
-    /// Whether any of its bytes has a line.
+    /// Whether any of its bytes has a line, or at least a file.
     pub fn has_lines(&self, id: FunctionId) -> bool {
         self.coverage(id) != Coverage::None
     }
@@ -137,15 +175,18 @@ impl<'run> Symbols<'run> {
 
     /// Where its code is from, after any source map.
     pub fn positions(&self, id: FunctionId) -> Positions<'_> {
+        let positions = self.generated_positions(id);
+        match self.generated_function(id) {
+            Some(own) => self.scripts.translate(&own, positions),
+            None => positions,
+        }
+    }
+
+    fn generated_positions(&self, id: FunctionId) -> Positions<'_> {
         if !self.has_lines(id) {
             return Positions::default();
         }
-        let function = &self.jit_code.functions[id];
-        let positions = self.of_file(id).positions(function);
-        match &self.source_maps {
-            Some(maps) => maps.translate(positions).tidy(function.size),
-            None => positions,
-        }
+        self.of_file(id).positions(&self.jit_code.functions[id])
     }
 
     pub fn lines(&self, id: FunctionId) -> Lines {

@@ -17,6 +17,18 @@ pub struct SourceFunction<'run> {
     pub file: Cow<'run, [u8]>,
     pub line: u32,
     pub column: Option<u32>,
+    pub text: TextId,
+}
+
+/// Which text a position is in, since scripts may share a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TextId {
+    /// Nothing but the file's name tells.
+    ByName,
+    /// A script of one of V8's logs.
+    Logged { log: u32, script: u32 },
+    /// The file of one of the run's scripts, or a source of its map.
+    Original { script: u32, source: Option<u32> },
 }
 
 impl SourceFunction<'_> {
@@ -121,6 +133,13 @@ impl<'run> Positions<'run> {
         Self { files: vec![function.file], inlined: Vec::new(), spans }
     }
 
+    /// Optimised code is mostly not from its function's first line, which would look like a finding.
+    pub fn only_file(function: SourceFunction<'run>) -> Self {
+        let mut span = Span::unknown(0);
+        span.row.file = Some(0);
+        Self { files: vec![function.file], inlined: Vec::new(), spans: vec![span] }
+    }
+
     /// Leaves the spans rising and inside `size` bytes, each with another position than the last.
     /// Of those at one offset, the last counts.
     pub fn tidy(mut self, size: u32) -> Self {
@@ -136,9 +155,14 @@ impl<'run> Positions<'run> {
             }
             is_replaced
         });
-        spans.dedup_by_key(|span| Span { row: Row { offset: 0, ..span.row }, ..*span });
         let first = spans.iter().position(|span| span.row.line.is_some());
         spans.drain(..first.unwrap_or(spans.len()));
+        self.merge_alike()
+    }
+
+    /// Joins each span with those after it that have its position.
+    pub fn merge_alike(mut self) -> Self {
+        self.spans.dedup_by_key(|span| Span { row: Row { offset: 0, ..span.row }, ..*span });
         self
     }
 

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 
 use super::bias::{BIAS, Votes};
 use super::decoder::{AsWritten, Decoder};
-use super::file_names::Scripts;
+use super::file_names::NamedPaths;
 use super::jvm::InlineTrees;
 use super::table::{Summary, Tables};
-use super::v8::JavaScript;
+use super::v8::{JavaScript, Logged, Paired};
 use super::{Coverage, FileSymbols, escape};
 use crate::model::Function;
 use crate::read::jit_file::{Fault, Faults, JitFile, PREFETCH_DISTANCE};
@@ -20,6 +20,16 @@ const FUNCTIONS_PER_TASK: usize = 512;
 
 impl<'run> FileSymbols<'run> {
     pub fn survey(file: &'run JitFile, functions: &[Function], runtime: &'static Runtime) -> Self {
+        Self::survey_with(file, functions, runtime, Paired::default())
+    }
+
+    /// `logged` is what V8's logs have of the functions.
+    pub(super) fn survey_with(
+        file: &'run JitFile,
+        functions: &[Function],
+        runtime: &'static Runtime,
+        logged: Paired,
+    ) -> Self {
         let chunks = functions.par_chunks(FUNCTIONS_PER_TASK).enumerate();
         let looks = chunks.map(|(number, chunk)| look_at(file, chunk, number * FUNCTIONS_PER_TASK));
         let mut summaries = Vec::with_capacity(file.counts.line_tables as usize);
@@ -33,9 +43,9 @@ impl<'run> FileSymbols<'run> {
             runtime,
             bias: bias_of(file, functions, &summaries, runtime),
             rows_end_ranges: runtime.has(Quirk::RowsEndRanges) && !rows_start_ranges(&summaries),
-            scripts: scripts_of(file, functions, &summaries, runtime),
+            scripts: paths_in_names(file, functions, &summaries, runtime),
         };
-        let decoder = decoder_of(&tables, functions, &summaries);
+        let decoder = decoder_of(&tables, functions, &summaries, logged);
         let coverage = Vec::with_capacity(functions.len());
         let mut symbols = Self { file, faults, coverage, tables, decoder };
         symbols.check_all(functions, &summaries);
@@ -133,28 +143,33 @@ fn decoder_of<'run>(
     tables: &Tables<'run>,
     functions: &[Function],
     summaries: &[Summary],
+    logged: Paired,
 ) -> Box<dyn Decoder + 'run> {
     if tables.file.has_inline_trees {
         return Box::new(InlineTrees::new(tables.file, functions));
     }
     if tables.runtime.has(Quirk::JavaScriptRows) {
-        return Box::new(JavaScript::survey(tables, functions, summaries));
+        let inferred = JavaScript::survey(tables, functions, summaries);
+        if logged.entries.is_empty() {
+            return Box::new(inferred);
+        }
+        return Box::new(Logged::new(inferred, logged));
     }
     Box::new(AsWritten)
 }
 
 /// The paths in the functions' names, if any row's file must be restored from them.
-fn scripts_of(
+fn paths_in_names(
     file: &JitFile,
     functions: &[Function],
     tables: &[Summary],
     runtime: &Runtime,
-) -> Scripts {
+) -> NamedPaths {
     if !file.is_made_for_perf_inject() || !tables.iter().any(|it| it.has_odd_file) {
-        return Scripts::default();
+        return NamedPaths::default();
     }
     let loads = functions.iter().filter(|function| function.is_load());
-    Scripts::named_in(loads.filter_map(|load| (runtime.position_in_name)(file.raw_name(load))))
+    NamedPaths::named_in(loads.filter_map(|load| (runtime.position_in_name)(file.raw_name(load))))
 }
 
 /// Summarises the tables of the loads among `functions`, the first of which has the index `first`,

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
-use super::file_names::Scripts;
+use super::file_names::NamedPaths;
 use super::positions::{Positions, Span};
 use super::{escape, file_names};
 use crate::format::RawRow;
@@ -90,7 +90,7 @@ pub struct Tables<'run> {
     /// How much too high the addresses of the rows are.
     pub bias: u64,
     pub rows_end_ranges: bool,
-    pub scripts: Scripts,
+    pub scripts: NamedPaths,
 }
 
 impl Tables<'_> {

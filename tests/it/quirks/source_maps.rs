@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
 use super::judge::{self, Seen};
-use super::v8_rows::{Files, Program, Source};
+use super::v8_rows::{Files, Program, Source, file_without_line};
 use crate::support::*;
 
 /// Each piece of the bundle's only line, with its source, line, column and name, counting from 0.
@@ -50,7 +51,7 @@ fn vlq(number: i64) -> String {
     digits + &char::from(BASE64[rest]).to_string()
 }
 
-fn base64(bytes: &[u8]) -> String {
+pub fn base64(bytes: &[u8]) -> String {
     let digits = |chunk: &[u8]| {
         let bits = (0..3).fold(0, |bits, at| bits << 8 | usize::from(*chunk.get(at).unwrap_or(&0)));
         let count = chunk.len() + 1;
@@ -250,6 +251,7 @@ fn a_map_is_read_however_it_is_wrapped() {
         rooted(r#"{"sourceRoot": "../src","#),
         rooted(r#"{"sourceRoot": "../src/","#),
         map(0).replace("../src/", "webpack://app/./src/"),
+        map(0).replace("../src/", "webpack://@acme/shop/./src/"),
         map(0).replace("../src/", "webpack:///./%73rc/"),
         map(0).replace("../src/", "../%73rc/"),
         map(0).replace("../src/", r"..\\src\\"),
@@ -279,8 +281,100 @@ fn a_map_of_another_build_is_not_used() {
     let script = linked("a.js.map");
     assert_costs_one_script(&[("dist/a.js", &script), ("dist/a.js.map", &map(5))], "another build");
     assert_costs_one_script(&[("dist/a.js.map", &map(5))], "another build");
-    let rebuilt = [("dist/a.js", &*format!("'use strict';{script}")), ("dist/a.js.map", &map(13))];
-    assert_costs_one_script(&rebuilt, "not the script that ran");
+}
+
+#[test]
+fn a_file_that_the_dump_does_not_fit_gets_no_lines() {
+    let edited = format!("'use strict';{}", script());
+    let rebuilt = format!("{edited}\n//# sourceMappingURL=a.js.map");
+    for flags in [&[][..], &["--source-maps"]] {
+        for (text, code) in [(&edited, "lines-lost"), (&rebuilt, "source-map-lost")] {
+            let scratch = Scratch::new();
+            scratch.write("dist/a.js", text);
+            if *text == rebuilt {
+                scratch.write("dist/a.js.map", map(13));
+            }
+            let (dump, offsets) = dump_of(&scratch, &["a.js"]);
+            let seen = judge::dump_in(scratch, flags, &dump, &offsets);
+            assert_eq!(seen.lines, [""; 6]);
+            assert!(file_without_line(&seen, "JS:*b").ends_with("dist/a.js"));
+            seen.warned(code, &["dist/a.js", "that ran", "6 samples"]);
+        }
+    }
+}
+
+#[test]
+fn a_build_that_is_newer_than_the_run_is_not_used_even_if_it_fits() {
+    for newer in ["dist/a.js", "dist/a.js.map"] {
+        let scratch = Scratch::new();
+        scratch.write("dist/a.js", linked("a.js.map"));
+        scratch.write("dist/a.js.map", map(0));
+        let later = SystemTime::now() + Duration::from_secs(3600);
+        fs::File::open(scratch.path(newer)).unwrap().set_modified(later).unwrap();
+        let seen = run_in(scratch, &["a.js"], &[]);
+        assert_eq!(relative(&seen, &seen.lines), ["dist/a.js:1"; 6]);
+        seen.warned("source-map-lost", &[newer, "was written after"]);
+    }
+}
+
+#[test]
+fn a_packages_source_is_never_the_applications_file() {
+    let map = map(0).replace("../src/", "webpack://lib/./src/");
+    let application = [("package.json", r#"{"name": "app"}"#), ("src/shapes.ts", "")];
+    for (name, source) in [
+        ("node_modules/lib/a.js", "dist/node_modules/lib/src/shapes.ts:4"),
+        ("vendor/a.js", "lib/src/shapes.ts:4"),
+    ] {
+        let built = [(&*format!("dist/{name}"), &*script()), (&format!("dist/{name}.map"), &map)];
+        let seen = run(&[application, built].concat(), &[name], &[]);
+        assert_eq!(relative(&seen, &seen.lines)[0].trim_start_matches("./"), source);
+    }
+}
+
+#[test]
+fn a_map_without_names_gives_those_of_its_sources_text() {
+    let text = "\n\n\nfunction square(side: number) {\n  return side *\n    side;\n}\n";
+    let mut map: serde_json::Value = serde_json::from_str(&map(0)).unwrap();
+    map["names"] = json!(vec![""; PIECES.len()]);
+    map["sourcesContent"] = json!([text, null]);
+    assert_translated(&run(
+        &[("dist/a.js", &script()), ("dist/a.js.map", &map.to_string())],
+        &["a.js"],
+        &[],
+    ));
+}
+
+#[test]
+fn a_class_with_a_field_does_not_get_a_good_map_refused() {
+    // The initialiser is at the class, its brace or its field, by the version of V8.
+    for initialiser in [(1, 1), (1, 9), (2, 3)] {
+        let scratch = Scratch::new();
+        let file =
+            scratch.write("a.js", "class A {\n  x = 1;\n  spin() {}\n}\n").display().to_string();
+        scratch.write(
+            "a.js.map",
+            json!({"sources": ["a.ts"], "mappings": "AAKA;AACA;AACA"}).to_string(),
+        );
+        let mut program = Program::with_baseline(&[]);
+        program.baseline(Source { name: "A", file: &file, positions: &[initialiser] }, 2);
+        let spin = program.baseline(Source { name: "spin", file: &file, positions: &[(3, 7)] }, 2);
+        let seen = judge::dump_in(scratch, &["--source-maps"], &program.dump, &[spin]);
+        assert_eq!(relative(&seen, &seen.lines), ["a.ts:8"]);
+    }
+}
+
+#[test]
+fn only_scripts_with_a_share_of_the_samples_get_a_warning_and_the_largest_first() {
+    let scratch = Scratch::new();
+    for name in ["a.js", "b.js", "c.js"] {
+        scratch.write(format!("dist/{name}"), linked("unshipped.map"));
+    }
+    let (dump, offsets) = dump_of(&scratch, &["a.js", "b.js", "c.js"]);
+    let samples = [vec![offsets[0]; 1], vec![offsets[6]; 10], vec![offsets[12]; 100]].concat();
+    let seen = judge::dump_in(scratch, &["--source-maps"], &dump, &samples);
+    assert_eq!(seen.injected.warnings(), ["source-map-lost"; 2]);
+    seen.warned("source-map-lost", &["c.js", "100 samples"]);
+    assert!(!seen.injected.stderr.contains("a.js"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What V8's rows mean, in each of its dialects.
 
+use object::{Object, ObjectSymbol};
+
 use super::judge::{self, Seen};
 use super::v8::{GARBAGE, spoilt};
 use crate::support::*;
@@ -63,11 +65,13 @@ const STRIDE: u64 = 8;
 pub struct Program {
     pub dump: Dump,
     next: u64,
+    /// What a function's name has in place of the file of its rows.
+    named_as: fn(&str) -> String,
 }
 
 impl Program {
     pub fn with_baseline(functions: &[Source]) -> Self {
-        let mut program = Self { dump: Dump::of_v8(PID), next: 0 };
+        let mut program = Self { dump: Dump::of_v8(PID), next: 0, named_as: str::to_owned };
         for function in functions {
             program.baseline(*function, 2);
         }
@@ -122,7 +126,7 @@ impl Program {
             self.dump.misstate_size(record, error);
         }
         let (line, column) = of.positions[0];
-        let name = format!("JS:{tier}{} {}:{line}:{column}", of.name, of.file);
+        let name = format!("JS:{tier}{} {}:{line}:{column}", of.name, (self.named_as)(of.file));
         self.dump.load(at(1), start, name, &[0x90; SIZE as usize]);
         offset
     }
@@ -190,22 +194,88 @@ fn baseline_rows_that_span_their_code_are_believed() {
 }
 
 #[test]
-fn code_without_rows_and_prologues_get_the_first_line() {
+fn interpreted_code_and_prologues_get_the_first_line() {
     let mut program = Program::with_baseline(&[MAIN]);
-    let maglev = program.code("+'", HASH, &[], 0);
     let interpreted = program.code("~", CLAMP, &[], 0);
     let prologue = program.optimised("o*", &[(MAIN, 3)], Files::Outer)[0] - 1;
-    let seen = program.seen(&[maglev, interpreted, prologue]);
-    assert_eq!(seen.lines, places(&[(HASH, 0), (CLAMP, 0), (MAIN, 0)]));
-    assert_eq!(counts(&seen), [0, 3]);
+    let seen = program.seen(&[interpreted, prologue]);
+    assert_eq!(seen.lines, places(&[(CLAMP, 0), (MAIN, 0)]));
+    assert_eq!(counts(&seen), [0, 2]);
+}
+
+/// The file of the one function of an ELF whose name starts with `prefix`, if it has no line.
+#[track_caller]
+pub fn file_without_line(seen: &Seen, prefix: &str) -> String {
+    let frames = frames(seen, prefix, 1);
+    let (_, place) = frames[0].rsplit_once(" at ").unwrap();
+    place.strip_suffix(":0").unwrap_or_else(|| panic!("{place} has a line")).to_owned()
+}
+
+/// `FUNCTION at FILE:LINE` for each frame at an offset in that function, the innermost first.
+#[track_caller]
+pub fn frames(seen: &Seen, prefix: &str, offset: u64) -> Vec<String> {
+    for path in seen.scratch.elves() {
+        let bytes = std::fs::read(&path).unwrap();
+        let elf = object::File::parse(&*bytes).unwrap();
+        let Some(symbol) = elf.symbols().find(|it| it.name().unwrap().starts_with(prefix)) else {
+            continue;
+        };
+        let loader = addr2line::Loader::new(&path).unwrap();
+        let mut found = loader.find_frames(symbol.address() + offset).unwrap();
+        let mut frames = Vec::new();
+        while let Some(addr2line::Frame { function, location, .. }) = found.next().unwrap() {
+            let name = function.map(|it| it.raw_name().unwrap().into_owned()).unwrap_or_default();
+            let (file, line) = location.map_or((None, None), |it| (it.file, it.line));
+            let name = name.split(' ').next().unwrap();
+            frames.push(format!("{name} at {}:{}", file.unwrap_or("?"), line.unwrap_or(0)));
+        }
+        return frames;
+    }
+    panic!("no function starts with {prefix}");
 }
 
 #[test]
-fn so_do_the_functions_of_a_map() {
-    let map = format!("{CODE:x} 10 JS:*hash {}:40:14\n{:x} 10 Builtin:Add\n", HASH.file, CODE + 16);
+fn optimised_code_without_rows_gets_its_file_and_no_line() {
+    let mut program = Program::with_baseline(&[MAIN]);
+    let maglev = program.code("+'", HASH, &[], 0);
+    let seen = program.seen(&[maglev]);
+    assert_eq!(file_without_line(&seen, "JS:+'hash"), HASH.file);
+    assert_eq!(counts(&seen), [0, 0]);
+}
+
+#[test]
+fn so_does_that_of_a_map() {
+    let names = [format!("JS:*hash {}:40:14", HASH.file), format!("JS:^hash {}:40:14", HASH.file)];
+    let map = format!("{CODE:x} 10 {}\n{:x} 10 {}\n", names[0], CODE + 16, names[1]);
     let seen = judge::file(&format!("perf-{PID}.map"), map.as_bytes(), &[1, 17]);
-    assert_eq!(seen.lines, [&places(&[(HASH, 0)])[0], ""]);
+    assert_eq!(seen.lines, ["", &places(&[(HASH, 0)])[0]]);
+    assert_eq!(file_without_line(&seen, "JS:*hash"), HASH.file);
     assert_eq!(counts(&seen), [0, 1]);
+}
+
+#[test]
+fn evaluated_scripts_are_told_apart_by_their_source_urls() {
+    let [alpha, beta] = ["/src/alpha.js", "/src/beta.js"].map(|file| Source { file, ..HASH });
+    let mut program = Program::with_baseline(&[]);
+    program.named_as = |_| String::new();
+    let mut offsets = vec![program.baseline(alpha, 2), program.baseline(beta, 2)];
+    let steps = [(beta, 0), (beta, 2)];
+    offsets.extend(program.optimised("*", &steps, Files::Outer));
+    let expected = [&[(alpha, 0), (beta, 0)][..], &steps].concat();
+    assert_eq!(program.seen(&offsets).lines, places(&expected));
+}
+
+#[test]
+fn rows_with_the_urls_of_their_functions_paths_keep_their_inlined_frames() {
+    let main = Source { file: "file:///srv/main.ts", ..MAIN };
+    let hash = Source { file: "file:///srv/hash.ts", ..HASH };
+    let mut program = Program::with_baseline(&[]);
+    program.named_as = |url| url.replace("file://", "");
+    program.baseline(main, 2);
+    program.baseline(hash, 2);
+    let steps = [(main, 0), (hash, 1), (hash, 2), (main, 4), (main, 3)];
+    let offsets = program.optimised("*", &steps, Files::OfRowBefore);
+    assert_eq!(program.seen(&offsets).inlined[1..3], ["hash /srv/hash.ts:40:14"; 2]);
 }
 
 #[test]

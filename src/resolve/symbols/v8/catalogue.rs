@@ -9,9 +9,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::index::{Entry, JsFunctionId, Position, PositionIndex};
 use super::{Code, Compilation};
 use crate::read::jit_file::JitFile;
-use crate::runtime::v8::{CodeName, Label, Tier};
+use crate::resolve::symbols::file_names;
+use crate::runtime::v8::{Label, Tier};
 
 define_index_type! { pub struct ScriptId = u32; }
+
+/// What all compilations of a function share: its label, and the `sourceURL` of its script.
+pub type Key<'run> = (&'run [u8], Option<&'run [u8]>);
 
 const FUNCTIONS_PER_TASK: usize = 256;
 
@@ -32,7 +36,7 @@ pub struct Catalogue<'run> {
     pub functions: IndexVec<JsFunctionId, JsFunction<'run>>,
     pub scripts: IndexVec<ScriptId, &'run [u8]>,
     pub packages: IndexVec<ScriptId, &'run [u8]>,
-    pub function_ids: FxHashMap<&'run [u8], JsFunctionId>,
+    pub function_ids: FxHashMap<Key<'run>, JsFunctionId>,
     pub script_ids: FxHashMap<&'run [u8], ScriptId>,
     /// From baseline tables, which list all of a function's own positions and no others.
     pub listed: PositionIndex,
@@ -46,16 +50,17 @@ impl<'run> Catalogue<'run> {
     /// Enters the function of a compilation, given its table and the first row of that.
     pub fn enter(
         &mut self,
-        CodeName { label: text, tier, .. }: CodeName<'run>,
+        key: Key<'run>,
+        tier: Tier,
         read_label: impl FnOnce() -> Option<Label<'run>>,
         table: NonZeroU64,
         first_row: Position,
     ) -> Option<JsFunctionId> {
-        let id = match self.function_ids.get(text) {
+        let id = match self.function_ids.get(&key) {
             Some(&id) => id,
             None => {
                 let id = self.add(read_label()?);
-                self.function_ids.insert(text, id);
+                self.function_ids.insert(key, id);
                 id
             }
         };
@@ -70,6 +75,14 @@ impl<'run> Catalogue<'run> {
             }
         }
         Some(id)
+    }
+
+    /// The rows of a module whose types Node stripped have the URL of its path.
+    pub fn enter_spelling(&mut self, id: JsFunctionId, written: &'run [u8]) {
+        let JsFunction { label, script, .. } = self.functions[id];
+        if written != label.script && *file_names::from_url(written, |_| ()) == *label.script {
+            self.script_ids.entry(written).or_insert(script);
+        }
     }
 
     pub fn enter_script(&mut self, script: &'run [u8]) -> ScriptId {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::catalogue::RowPosition;
 use super::{Compilation, JavaScript, position_of};
 use crate::read::jit_file::Fault;
-use crate::resolve::symbols::file_names::Scripts;
+use crate::resolve::symbols::file_names::NamedPaths;
 use crate::runtime::v8::Tier;
 
 /// So many tables with several files are evidence enough of whether those lag.
@@ -35,7 +35,7 @@ impl Dialect {
     pub(super) fn of(
         javascript: &JavaScript,
         compilations: &[Compilation],
-        scripts: &Scripts,
+        scripts: &NamedPaths,
     ) -> Self {
         // Machine code is at least four times the size of its bytecode, and a true last row is
         // near its end.
@@ -63,7 +63,7 @@ impl Dialect {
 }
 
 /// Looks at each row before a change of file: is its position in the old file or in the new one?
-fn votes_for_lag(javascript: &JavaScript, compilation: &Compilation, scripts: &Scripts) -> i64 {
+fn votes_for_lag(javascript: &JavaScript, compilation: &Compilation, scripts: &NamedPaths) -> i64 {
     let rows = javascript.rows(compilation.table);
     let written = javascript.written_scripts(&rows, scripts);
     let vote = |(row, pair): (_, &[_])| {

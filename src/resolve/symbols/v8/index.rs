@@ -59,10 +59,6 @@ impl PositionIndex {
         Self { starts, entries }
     }
 
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
-    }
-
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

@@ -2,11 +2,15 @@
 //!
 //! `PerfJitLogger::LogWriteDebugInfo` writes them. A row of optimised code has the line and column
 //! of the innermost inlined function, and says neither which that is nor, often, in which file.
+//! That is inferred here, unless [`logged`] has the truth.
 
 mod attribution;
 mod catalogue;
 mod dialect;
 mod index;
+mod logged;
+mod pairing;
+mod returns;
 mod rows;
 mod unlisted;
 
@@ -15,20 +19,22 @@ use std::num::NonZeroU64;
 
 use rayon::prelude::*;
 
-use self::catalogue::{Catalogue, RowPosition};
+use self::catalogue::{Catalogue, Key, RowPosition};
 use self::dialect::{Dialect, Files};
-use self::index::{Entry, JsFunctionId, Position};
+use self::index::{JsFunctionId, Position};
+pub use self::logged::{Logged, file_of};
+pub use self::pairing::{Paired, pair};
 use self::unlisted::Unexplained;
 use super::Coverage;
 use super::decoder::Decoder;
-use super::file_names::{self, Scripts};
-use super::positions::{Positions, SourceFunction};
+use super::file_names::{self, NamedPaths};
+use super::positions::{Positions, SourceFunction, TextId};
 use super::table::{Summary, Tables};
 use crate::format::RawRow;
 use crate::format::jitdump::OVERWRITTEN_BYTES;
 use crate::model::Function;
 use crate::read::jit_file::{Fault, JitFile};
-use crate::runtime::v8::{CodeName, Label, Tier};
+use crate::runtime::v8::{self, CodeName, Label, Tier};
 
 /// What a piece of code was compiled from, and how.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +58,8 @@ struct Compilation {
 enum Reading {
     /// Only its name tells where it is from.
     FirstLine,
+    /// The same for optimised code.
+    OnlyFile,
     /// Its rows are as true as any other runtime's.
     AsWritten,
     Attributed(Code),
@@ -73,9 +81,11 @@ impl<'run> JavaScript<'run> {
             let name = CodeName::parse(file.raw_name(function))?;
             let table = function.lines_at?;
             let first_row = file.jitdump_rows(table).next().filter(is_by_v8)?;
-            let read_label = || label_with_script(name.label, first_row.file);
             let start = position_of(&first_row).unwrap_or_default();
-            let id = catalogue.enter(name, read_label, table, start)?;
+            let key = key_of(name, &first_row);
+            let id =
+                catalogue.enter(key, name.tier, || label_of(key, first_row.file), table, start)?;
+            catalogue.enter_spelling(id, first_row.file);
             Some(Compilation {
                 code: Code { function: id, tier: name.tier },
                 table,
@@ -115,7 +125,7 @@ impl<'run> JavaScript<'run> {
         }
     }
 
-    fn infer_unlisted(&mut self, compilations: &[Compilation], scripts: &Scripts) {
+    fn infer_unlisted(&mut self, compilations: &[Compilation], scripts: &NamedPaths) {
         let is_unlisted = |&&Compilation { code, .. }: &&Compilation| {
             code.tier.is_optimised() && self.catalogue.functions[code.function].positions == 0
         };
@@ -146,29 +156,41 @@ impl<'run> JavaScript<'run> {
         code.tier == Tier::Maglev && !self.dialect.maglev_follows_inlining
     }
 
+    fn first_row(&self, function: &Function) -> Option<RawRow<'run>> {
+        self.file.jitdump_rows(function.lines_at?).next()
+    }
+
     fn label(&self, function: &Function) -> Option<Label<'run>> {
         let name = CodeName::parse(self.file.raw_name(function))?;
-        match self.catalogue.function_ids.get(name.label) {
+        let key = self.first_row(function).map_or((name.label, None), |row| key_of(name, &row));
+        match self.catalogue.function_ids.get(&key) {
             Some(&id) => Some(self.catalogue.functions[id].label),
             None => Label::parse(name.label),
         }
     }
 
     fn reading(&self, function: &Function) -> Reading {
-        let Some(CodeName { tier, label, .. }) = CodeName::parse(self.file.raw_name(function))
-        else {
+        let Some(name) = CodeName::parse(self.file.raw_name(function)) else {
             return Reading::AsWritten;
         };
-        let Some(table) = function.lines_at else { return Reading::FirstLine };
+        let tier = name.tier;
+        let by_name = if tier.is_optimised() { Reading::OnlyFile } else { Reading::FirstLine };
+        if function.lines_at.is_none() {
+            return by_name;
+        }
         let is_true_baseline = tier == Tier::Baseline && !self.dialect.has_bytecode_offsets;
-        if is_true_baseline
-            || !self.file.jitdump_rows(table).next().is_some_and(|row| is_by_v8(&row))
-        {
+        let Some(row) = self.first_row(function).filter(is_by_v8) else {
+            return Reading::AsWritten;
+        };
+        if is_true_baseline {
             return Reading::AsWritten;
         }
-        match tier.is_optimised().then(|| self.catalogue.function_ids.get(label)).flatten() {
+        if !tier.is_optimised() {
+            return by_name;
+        }
+        match self.catalogue.function_ids.get(&key_of(name, &row)) {
             Some(&function) => Reading::Attributed(Code { function, tier }),
-            None => Reading::FirstLine,
+            None => by_name,
         }
     }
 
@@ -202,6 +224,7 @@ impl Decoder for JavaScript<'_> {
         let positions = match self.reading(function) {
             Reading::AsWritten => return None,
             Reading::FirstLine => self.source_function(function).map(Positions::first_line),
+            Reading::OnlyFile => self.source_function(function).map(Positions::only_file),
             Reading::Attributed(code) => (function.lines_at.zip(tables.base(function)))
                 .map(|(at, base)| self.attributed_rows(function, code, at, base, &tables.scripts)),
         };
@@ -231,6 +254,7 @@ impl Decoder for JavaScript<'_> {
         }
         Some(match reading {
             Reading::Attributed(_) => Coverage::Line,
+            Reading::OnlyFile => self.label(function).map_or(Coverage::None, |_| Coverage::File),
             _ => self.label(function).map_or(Coverage::None, |_| Coverage::FirstLine),
         })
     }
@@ -238,25 +262,17 @@ impl Decoder for JavaScript<'_> {
     fn source_function(&self, function: &Function) -> Option<SourceFunction<'_>> {
         Some(self.label(function)?.into())
     }
-
-    /// Those that baseline tables have.
-    fn known_positions(&self) -> Vec<(&[u8], u32, u32)> {
-        let in_body = self
-            .catalogue
-            .listed
-            .entries()
-            .iter()
-            .filter(|entry| entry.position != self.catalogue.functions[entry.function].start);
-        let with_script = in_body.map(|&Entry { function, position }| {
-            (self.catalogue.functions[function].label.script, position.line, position.column)
-        });
-        with_script.collect()
-    }
 }
 
 impl<'run> From<Label<'run>> for SourceFunction<'run> {
     fn from(Label { name, script, line, column }: Label<'run>) -> Self {
-        Self { name: Cow::Borrowed(name), file: Cow::Borrowed(script), line, column }
+        Self {
+            name: Cow::Borrowed(name),
+            file: Cow::Borrowed(script),
+            line,
+            column,
+            text: TextId::ByName,
+        }
     }
 }
 
@@ -268,6 +284,23 @@ fn is_by_v8(row: &RawRow) -> bool {
 fn position_of(row: &RawRow) -> Option<Position> {
     let line = u32::try_from(row.line).ok().filter(|&line| line > 0)?;
     Some(Position { line, column: row.column })
+}
+
+/// Only the rows have a script's `sourceURL`, which tells evaluated scripts apart.
+fn key_of<'run>(name: CodeName<'run>, first_row: &RawRow<'run>) -> Key<'run> {
+    let names_url = label_with_script(name.label, first_row.file).is_some_and(|label| {
+        let is_own_row =
+            !name.tier.is_optimised() || u32::try_from(first_row.line) == Ok(label.line);
+        label.script != first_row.file && is_own_row && !v8::is_located(label.script)
+    });
+    let is_url =
+        names_url && file_names::is_sound(first_row.file) && first_row.file != v8::UNNAMED_SCRIPT;
+    (name.label, is_url.then_some(first_row.file))
+}
+
+fn label_of<'run>((text, url): Key<'run>, written: &[u8]) -> Option<Label<'run>> {
+    let label = label_with_script(text, written)?;
+    Some(Label { script: url.unwrap_or(label.script), ..label })
 }
 
 /// Both a name and a script can hold spaces. A table's first row settles where the script begins,

@@ -11,7 +11,7 @@ use super::index::JsFunctionId;
 use super::{Code, JavaScript, position_of};
 use crate::format::RawRow;
 use crate::model::{CallSite, Function, Row};
-use crate::resolve::symbols::file_names::{self, Scripts};
+use crate::resolve::symbols::file_names::{self, NamedPaths};
 use crate::resolve::symbols::positions::{Callee, InlinedCall, Positions, SourceFunction, Span};
 use crate::resolve::symbols::table;
 
@@ -23,7 +23,7 @@ impl<'run> JavaScript<'run> {
         code: Code,
         table: NonZeroU64,
         base: u64,
-        scripts: &Scripts,
+        scripts: &NamedPaths,
     ) -> Positions<'run> {
         let rows = self.rows(table);
         let row_positions = self.row_positions(code, &rows, scripts);
@@ -93,7 +93,7 @@ impl<'run> JavaScript<'run> {
         &self,
         code: Code,
         rows: &[RawRow],
-        scripts: &Scripts,
+        scripts: &NamedPaths,
     ) -> Vec<RowPosition> {
         let row_position =
             |row, script| RowPosition { position: position_of(row).unwrap_or_default(), script };
@@ -118,7 +118,7 @@ impl<'run> JavaScript<'run> {
     pub(super) fn written_scripts(
         &self,
         rows: &[RawRow],
-        scripts: &Scripts,
+        scripts: &NamedPaths,
     ) -> Vec<Option<ScriptId>> {
         let script_of = |file| self.catalogue.script_ids.get(restored(file, scripts)?).copied();
         let runs = rows.chunk_by(|one, next| table::is_same(one.file, next.file));
@@ -126,7 +126,7 @@ impl<'run> JavaScript<'run> {
     }
 }
 
-fn restored<'a>(file: &'a [u8], scripts: &'a Scripts) -> Option<&'a [u8]> {
+fn restored<'a>(file: &'a [u8], scripts: &'a NamedPaths) -> Option<&'a [u8]> {
     if file_names::is_odd(file) { scripts.only_possible(file) } else { Some(file) }
 }
 
