@@ -92,6 +92,7 @@ codes! {
     BUNDLE_STACKS = advisory "bundle-stacks";
     INTERPRETED_CODE = advisory "interpreted-code";
     FILES_UNNEEDED = advisory "files-unneeded";
+    LOG_UNUSED = advisory "log-unused";
     RECORD_LIMITED = advisory "record-limited";
 }
 

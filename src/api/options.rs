@@ -40,6 +40,8 @@ pub struct Options {
     pub(crate) converts_stacks: bool,
     /// Warn if many stacks miss their roots, with the advice that suits `record`.
     pub(crate) warns_of_cut_stacks: bool,
+    /// Keep the scripts and maps of sampled code beside the recording, as `record` does.
+    pub(crate) keeps_scripts: bool,
 }
 
 impl Options {
@@ -58,6 +60,7 @@ impl Options {
             force: false,
             converts_stacks: false,
             warns_of_cut_stacks: false,
+            keeps_scripts: false,
         }
     }
 }

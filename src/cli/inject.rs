@@ -107,6 +107,7 @@ pub fn options_of(flags: &args::Injection, input: PathBuf) -> anyhow::Result<Opt
         force: flags.search.force,
         converts_stacks: false,
         warns_of_cut_stacks: false,
+        keeps_scripts: false,
     })
 }
 

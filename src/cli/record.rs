@@ -115,6 +115,7 @@ fn injection_options(
     options.output = Some(folder.injected());
     options.elf_dir.get_or_insert_with(|| folder.elf_files());
     options.jit_dirs.push(folder.inputs());
+    options.keeps_scripts = true;
     options.only_sampled = !arguments.all_functions;
     options.converts_stacks = request.perf_arguments.chose_dwarf_stacks();
     options.warns_of_cut_stacks = true;

@@ -67,6 +67,7 @@ pub fn analyse<T>(
 
 impl Analysis<'_> {
     pub fn inputs(&self) -> impl Iterator<Item = &Mapped> {
-        self.recording.input.files().chain(self.discovery.files.iter().map(|file| &file.bytes))
+        let jit_files = self.discovery.files.iter().map(|file| &file.bytes);
+        self.recording.input.files().chain(jit_files).chain(self.symbols.logs())
     }
 }

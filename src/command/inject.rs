@@ -76,6 +76,7 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         let mut outcome = report::of(analysis, options, sampled);
         outcome.add_cut_stacks(recording, options, &stack_counts);
         outcome.report.warnings.extend(warnings);
+        outcome.report.warnings.extend(super::kept_scripts::keep(analysis, options));
         outcome.notes.extend(note);
         Ok(outcome)
     })

@@ -10,6 +10,7 @@ pub mod flamegraph;
 pub mod inject;
 #[cfg(any(feature = "cli", fuzzing))]
 pub mod inspect;
+mod kept_scripts;
 #[cfg(feature = "cli")]
 pub mod record;
 pub mod report;

@@ -8,6 +8,7 @@ pub mod jitdump;
 pub mod oprofile;
 pub mod perf_data;
 pub mod perf_map;
+pub mod script;
 pub mod sniff;
 
 /// One row of a line table, as its runtime wrote it.

@@ -5,3 +5,4 @@ pub mod clock;
 pub mod discovery;
 pub mod jit_file;
 pub mod recording;
+pub mod v8_log;

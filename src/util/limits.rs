@@ -8,8 +8,9 @@ pub const ROWS_PER_FUNCTION: u64 = 1_000_000;
 pub const FUNCTIONS: usize = 50_000_000;
 /// The size of a source map, or of a script that may have one.
 pub const SOURCE_MAP_BYTES: u64 = 256 << 20;
-/// The segments, names and sources of one map.
-pub const SOURCE_MAP_ITEMS: usize = 20_000_000;
+pub const SOURCES_PER_MAP: usize = 500_000;
+/// Keeps every count of its lines within 32 bits.
+pub const V8_LOG_BYTES: u64 = 16 << 30;
 /// How many forks and execs back a process's inherited code is traced.
 pub const ANCESTORS: usize = 256;
 

@@ -214,7 +214,7 @@ impl Gatherer<'_> {
     fn gather_sources(&self, bundled: &mut Bundled) -> Result<()> {
         let folders = self.request.source_folders.as_deref().unwrap_or_default();
         for name in &bundled.named_sources {
-            match sources::open(name, folders) {
+            match sources::open(name, folders, crate::os::folder_of(&self.request.injected)) {
                 Some(file) if self.folder.put_source(name, &file)? => {
                     bundled.sources.push(shown(name))
                 }

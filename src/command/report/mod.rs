@@ -62,7 +62,10 @@ pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Outcome {
     outcome.add_recording_faults(recording);
     outcome.report.warnings.extend(log.warnings.iter().map(|(_, warning)| warning.clone()));
     outcome.add_faults(analysis);
-    outcome.report.warnings.extend(symbols.warnings());
+    let own_samples = Vec::from_iter(counts.by_function.iter().map(|(&id, &count)| (id, count)));
+    let (warnings, notes) = symbols.losses(&own_samples, recording.samples);
+    outcome.report.warnings.extend(warnings);
+    outcome.notes.extend(notes);
     outcome.add_ambiguities(recording, discovery, counts);
     let was_injected = outcome.add_earlier_injection(recording, counts);
     let never_reported = outcome.add_unreported(&recording.processes, discovery, counts);

@@ -5,5 +5,7 @@ pub enum Coverage {
     Line,
     /// Only where its function starts.
     FirstLine,
+    /// Only its file.
+    File,
     None,
 }

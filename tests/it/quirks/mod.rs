@@ -12,4 +12,5 @@ mod records;
 mod source_maps;
 mod unwinding;
 mod v8;
+mod v8_log;
 mod v8_rows;
