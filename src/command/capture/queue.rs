@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::util::RangeMap;
+use rangemap::RangeMap;
+
+use crate::util::intersection;
 
 /// Room for a jump on any architecture.
 const JUMP_BYTES: u64 = 20;
@@ -21,7 +23,7 @@ pub struct Pending {
 pub struct Queue {
     pub entries: VecDeque<Pending>,
     /// The number of the latest entry at each address.
-    latest: RangeMap<u64>,
+    latest: RangeMap<u64, u64>,
     first_number: u64,
 }
 
@@ -32,19 +34,23 @@ impl Queue {
 
     pub fn push(&mut self, entry: Pending) {
         let number = self.first_number + self.entries.len() as u64;
-        self.latest.insert(entry.start..entry.start + entry.size, number, |taken, older_number| {
-            let Some(index) = older_number.checked_sub(self.first_number) else { return };
+        let range = entry.start..entry.start + entry.size;
+        for (held, &older_number) in self.latest.overlapping(&range) {
+            let Some(index) = older_number.checked_sub(self.first_number) else { continue };
             let older = &mut self.entries[index as usize];
+            let taken = intersection(held, &range);
             // YJIT writes each block over the jump that ends the one before, which lives on.
             let is_continued = older_number + 1 == number
                 && taken.start > older.start
                 && taken.end == older.start + older.size
                 && taken.end - taken.start <= JUMP_BYTES;
-            match is_continued {
-                true => older.size = taken.start - older.start,
-                false => older.is_replaced = true,
+            if is_continued {
+                older.size = taken.start - older.start;
+            } else {
+                older.is_replaced = true;
             }
-        });
+        }
+        self.latest.insert(range, number);
         self.entries.push_back(entry);
     }
 

@@ -1,13 +1,14 @@
 //! Where dumps and maps are looked for, and opening them with care.
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::{fs, io};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use walkdir::WalkDir;
 
 use crate::api::{Code, Error, Options, Result, Warning};
 use crate::format::perf_map;
@@ -163,24 +164,27 @@ pub fn list(
     found: &mut Vec<PathBuf>,
     notes: &mut Vec<String>,
 ) -> io::Result<()> {
+    // With the slash, a file in the folder's place is an error.
+    let root = folder.join("");
     let mut files = Vec::new();
-    let mut subfolders = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let name = entry.file_name();
-        if depth > 0 && entry.file_type()?.is_dir() {
-            subfolders.push(entry.path());
-        } else if is_wanted(name.as_bytes()) {
-            files.push(entry.path());
+    for entry in WalkDir::new(&root).min_depth(1).max_depth(depth + 1) {
+        match entry {
+            Ok(entry) => {
+                if !entry.file_type().is_dir() && is_wanted(entry.file_name().as_bytes()) {
+                    files.push(entry.into_path());
+                }
+            }
+            Err(error) => {
+                let path = error.path().unwrap_or(folder).to_owned();
+                let cause = error.into_io_error().unwrap_or(io::ErrorKind::Other.into());
+                if path == folder {
+                    return Err(cause);
+                }
+                notes.push(format!("{}: not searched: {cause}", shown(&path)));
+            }
         }
     }
-    files.sort();
-    subfolders.sort();
+    files.sort_by(|a, b| (a.parent(), a).cmp(&(b.parent(), b)));
     found.append(&mut files);
-    for subfolder in subfolders {
-        if let Err(error) = list(&subfolder, depth - 1, is_wanted, found, notes) {
-            notes.push(format!("{}: not searched: {error}", shown(&subfolder)));
-        }
-    }
     Ok(())
 }

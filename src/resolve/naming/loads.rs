@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use rangemap::RangeMap;
+
 use crate::model::{DumpTime, FunctionId, ImageId, Moment, Time, TimeUnit};
 use crate::read::recording::Processes;
 use crate::resolve::ownership::{JitCode, MatchedFile, Writer};
-use crate::util::RangeMap;
+use crate::util::intersection;
 
 /// From `time` on, a range of one process's addresses holds a function, or nothing known.
 #[derive(Clone, Copy)]
@@ -89,23 +91,24 @@ pub fn add(processes: &Processes, jit_code: &JitCode, matched: &MatchedFile, loa
 
     // Only the second in which something happened is known. A holder certainly stays until that
     // second begins, and its successor is certainly there when it ends.
-    let mut unloaded_at: RangeMap<Option<DumpTime>> = RangeMap::new();
+    let mut unloaded_at: RangeMap<u64, Option<DumpTime>> = RangeMap::new();
     let mut unloads =
         matched.history.unloads.iter().filter(|unload| !unload.range.is_empty()).peekable();
     for (number, next) in functions.map(Some).chain([None]).enumerate() {
         while let Some(unload) = unloads.next_if(|unload| unload.after <= number) {
             let gone = unload.time.next_second();
-            unloaded_at.insert(unload.range.clone(), Some(gone), |_, _| ());
+            unloaded_at.insert(unload.range.clone(), Some(gone));
             add(gone, unload.range.clone(), Content::Unloaded);
         }
         let Some((id, load)) = next else { break };
         let mut time = load.time;
-        unloaded_at.insert(load.range(), None, |piece, gone| {
+        for (held, gone) in unloaded_at.overlapping(load.range()) {
             if gone.is_none_or(|gone| gone > load.time) {
-                add(load.time, piece, Content::Ambiguous(id));
+                add(load.time, intersection(held, &load.range()), Content::Ambiguous(id));
                 time = load.time.next_second();
             }
-        });
+        }
+        unloaded_at.insert(load.range(), None);
         add(time, load.range(), Content::Function(id));
     }
 }

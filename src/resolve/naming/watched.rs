@@ -1,15 +1,16 @@
 //! A watcher of a map knows only between which two moments each entry appeared.
 
+use rangemap::RangeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loads::{Content, Load};
 use crate::model::{FunctionId, ImageId, Time};
 use crate::read::recording::Processes;
 use crate::resolve::ownership::JitCode;
-use crate::util::RangeMap;
+use crate::util::intersection;
 
 /// What some process of a fork tree has had at an address.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Past {
     latest: Time,
     /// `None` if functions of several appearances were there.
@@ -28,18 +29,21 @@ pub fn ambiguities(
     let watched =
         jit_code.matched_files.iter().filter(|matched| !matched.history.absent_at.is_empty());
     let fork_trees: FxHashSet<ImageId> = watched.map(|matched| fork_tree(matched.image)).collect();
-    let mut pasts: FxHashMap<ImageId, RangeMap<Past>> = FxHashMap::default();
+    let mut pasts: FxHashMap<ImageId, RangeMap<u64, Past>> = FxHashMap::default();
     let mut ambiguities = Vec::new();
     for load in loads.iter().filter(|load| fork_trees.contains(&fork_tree(load.image))) {
         let Some(id) = load.function() else { continue };
-        let past = pasts.entry(fork_tree(load.image)).or_insert_with(RangeMap::new);
+        let past = pasts.entry(fork_tree(load.image)).or_default();
         let now = Past { latest: load.time, appearance: Some(appearance(id)) };
         let mut changed = Vec::new();
-        past.insert(load.range(), now, |piece, before| {
-            changed.extend((before.appearance != now.appearance).then_some((piece, before.latest)));
-        });
+        for (held, before) in past.overlapping(load.range()) {
+            if before.appearance != now.appearance {
+                changed.push((intersection(held, &load.range()), before.latest));
+            }
+        }
+        past.insert(load.range(), now);
         for (piece, latest) in changed {
-            past.insert(piece.clone(), Past { appearance: None, ..now }, |_, _| ());
+            past.insert(piece.clone(), Past { appearance: None, ..now });
             let Some(earliest) = earliest(processes, jit_code, id, load) else { continue };
             // The function before can itself have been seen only after this one may have come.
             let times = [earliest].into_iter().chain((earliest < latest).then_some(latest));

@@ -2,14 +2,12 @@
 
 mod index;
 mod layers;
-mod map;
 mod probe;
 
 use std::ops::Range;
 
 pub use index::RangeIndex;
 pub use layers::{Layers, Top};
-pub use map::RangeMap;
 pub use probe::Probe;
 
 pub fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
