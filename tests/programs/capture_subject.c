@@ -5,7 +5,6 @@
  *   append TEXT             add TEXT to the perf map in one write, with a newline for each '|'
  *   restart TEXT            the same, after emptying the map
  *   hide                    forbid others to read this process's memory
- *   share                   make the code memory shared with forks
  *   fork                    leave a child that has the map open, until this process ends
  *   spawn                   the same, but the child runs another program
  */
@@ -63,10 +62,6 @@ static int obey(char *line, unsigned char *code) {
     }
     if (strncmp(line, "restart ", 8) == 0) {
         return write_map(line + 8, O_TRUNC);
-    }
-    if (strcmp(line, "share") == 0) {
-        int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
-        return mmap(code, CODE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC, flags, -1, 0) != code;
     }
     if (strcmp(line, "fork") == 0 || strcmp(line, "spawn") == 0) {
         return leave_child(line[0] == 's');

@@ -15,6 +15,7 @@ use super::queue::Pending;
 use crate::api::{Error, Result};
 use crate::format::jitdump::{CAPTURE_MARK, HEADER_SIZE, Header, Load, Writer};
 use crate::os::{Access, Folder, Marker};
+use crate::resolve::ownership::ANY_FORK;
 use crate::{os, runtime};
 
 const MARK_OFFSET: usize = 16;
@@ -105,8 +106,9 @@ pub struct Dump {
 }
 
 impl Dump {
-    /// `code` is empty for a function that has only a name.
-    pub fn add(&mut self, entry: &Pending, code: &[u8]) {
+    /// `code` is empty for a function that has only a name. `is_shared` says that a fork may have
+    /// written the entry.
+    pub fn add(&mut self, entry: &Pending, code: &[u8], is_shared: bool) {
         let Pending { absent_at, time, start: address, size, ref name, .. } = *entry;
         match runtime::luajit::trace_start(name) {
             Some(start) => self.writer.line(absent_at, address, start.file, start.line as i32),
@@ -114,7 +116,7 @@ impl Dump {
         }
         let load = Load {
             pid: self.pid,
-            tid: self.pid,
+            tid: if is_shared { ANY_FORK } else { self.pid },
             address,
             size,
             index: self.loads,

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use super::dump;
 use super::dump::{Dump, DumpFolder};
@@ -23,6 +23,7 @@ use crate::util::{counted, printable};
 const ROUND_BYTES: u64 = 1 << 20;
 /// A larger entry describes a whole region rather than a function, and keeps only its name.
 const COPIED_BYTES: u64 = 64 << 20;
+const FORK_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Follower<'run> {
     map: PathBuf,
@@ -39,9 +40,8 @@ pub struct Follower<'run> {
     dump: Option<Dump>,
     bad_lines: u64,
     first_bad_line: String,
-    /// The span of the entries since the last look for a fork.
-    unchecked: Option<Range<u64>>,
-    has_found_fork: bool,
+    looked_for_forks: Option<Instant>,
+    has_fork: bool,
     was_refused: bool,
     has_failed: bool,
     warn: &'run dyn Fn(Warning),
@@ -63,8 +63,8 @@ impl<'run> Follower<'run> {
             dump: None,
             bad_lines: 0,
             first_bad_line: String::new(),
-            unchecked: None,
-            has_found_fork: false,
+            looked_for_forks: None,
+            has_fork: false,
             was_refused: false,
             has_failed: false,
             warn,
@@ -90,21 +90,16 @@ impl<'run> Follower<'run> {
         }
     }
 
-    /// An entry does not say who wrote it, so all are taken for this process's. That is harmless
-    /// where their memory is shared too.
-    pub fn warn_if_shared(&mut self) {
-        let Some(span) = self.unchecked.take().filter(|_| !self.has_found_fork) else { return };
-        let map = self.tail.file.metadata().ok().map(|map| os::file_id(&map));
-        let fork = map.and_then(|map| ProcessTree::below(self.pid).fork_holding(map));
-        if let Some(fork) = fork.filter(|_| !os::is_shared_memory(self.pid, span)) {
-            self.has_found_fork = true;
-            let pid = self.pid;
-            let cause = format!(
-                "process {fork}, a fork of {pid}, has it open too; what the fork adds is taken for code of {pid} and can get wrong names there"
-            );
-            let advice = "fork before any code is compiled, or exec";
-            (self.warn)(Warning::about(Code::SOURCE_GUESSED, &self.map, &cause, advice));
+    /// Whether a fork has the map open, and so may have written its latest entries. A recording
+    /// shows exactly the forks that it covers, so this look is for the others, and can be rare.
+    fn is_shared(&mut self) -> bool {
+        if self.looked_for_forks.is_none_or(|last| last.elapsed() >= FORK_INTERVAL) {
+            let map = self.tail.file.metadata().ok().map(|map| os::file_id(&map));
+            self.has_fork =
+                map.is_some_and(|map| ProcessTree::below(self.pid).has_fork_holding(map));
+            self.looked_for_forks = Some(Instant::now());
         }
+        self.has_fork
     }
 
     pub fn finish(&mut self, dumps: &mut DumpFolder) {
@@ -155,8 +150,6 @@ impl<'run> Follower<'run> {
                         name,
                         is_replaced: false,
                     });
-                    let span = self.unchecked.get_or_insert(start..start + size);
-                    *span = span.start.min(start)..span.end.max(start + size);
                     ends_in_entry = true;
                     continue;
                 }
@@ -208,10 +201,11 @@ impl<'run> Follower<'run> {
             Some(dump) => dump,
             None => self.start_dump(dumps)?,
         };
+        let is_shared = self.is_shared();
         for (code, entry) in codes.into_iter().zip(std::iter::from_fn(|| self.queue.pop())) {
             let mut code = code.filter(|_| !entry.is_replaced).unwrap_or_default();
             code.truncate(entry.size as usize);
-            dump.add(&entry, &code);
+            dump.add(&entry, &code, is_shared);
             self.functions += 1;
             self.without_code += u64::from(code.is_empty());
         }

@@ -95,7 +95,6 @@ impl<'run> Maps<'run> {
         if self.last_poll.elapsed() >= POLL_INTERVAL {
             for follower in self.followers.values_mut() {
                 follower.catch_up(&mut self.dumps);
-                follower.warn_if_shared();
             }
             self.retire(|follower| !follower.is_running());
             self.last_poll = Instant::now();

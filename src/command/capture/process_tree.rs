@@ -30,9 +30,9 @@ impl ProcessTree {
         by_number.or_else(|| self.members().find(is_writer))
     }
 
-    /// A descendant that inherited `map` open at a fork, and so can add its own code to it.
-    pub fn fork_holding(&self, map: FileId) -> Option<u32> {
-        self.members().skip(1).find(|&pid| os::is_fork_holding(pid, map))
+    /// Whether a descendant inherited `map` open at a fork, and so can add its own code to it.
+    pub fn has_fork_holding(&self, map: FileId) -> bool {
+        self.members().skip(1).any(|pid| os::is_fork_holding(pid, map))
     }
 
     fn includes(&self, pid: u32) -> bool {

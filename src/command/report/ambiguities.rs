@@ -1,6 +1,6 @@
 //! Tells of the samples whose name is ambiguous.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Outcome;
 use crate::api::Code;
@@ -50,7 +50,17 @@ impl Outcome {
                 Ambiguity::Inheritance => (
                     Code::INHERITANCE_UNKNOWN,
                     "lie in forked processes that may or may not have this code, and got no name",
-                    "record from before the fork, in one piece and in the processes' own PID namespace",
+                    inheritance_advice(&discovery.jit_code.matched_files[matched]),
+                ),
+                Ambiguity::LostLoad => (
+                    Code::DUMP_TRUNCATED,
+                    "lie where this map lists a later function that the dump has lost, and got no name",
+                    "let the process exit normally, so that it flushes its dump",
+                ),
+                Ambiguity::Freed => (
+                    Code::NO_TIMES,
+                    "may lie in methods that were freed before this map was written, and got no name",
+                    "record with `-k mono` and a JVM agent, as `jitinject record` does",
                 ),
             };
             if !matches!(ambiguity, Ambiguity::EstimatedClock | Ambiguity::MapOverlap) {
@@ -59,7 +69,31 @@ impl Outcome {
             let cause = format!("{} {what}", counted(count, "sample"));
             self.warn_about(code, discovery.files[matched].path(), &cause, advice);
         }
+        self.add_undated_maps(discovery, counts);
     }
+
+    fn add_undated_maps(&mut self, discovery: &Discovery, counts: &SampleCounts) {
+        let jit_code = &discovery.jit_code;
+        if jit_code.undated_maps.is_empty() {
+            return;
+        }
+        let sampled: BTreeSet<_> =
+            counts.by_function.keys().map(|&id| jit_code.jit_file_id(id)).collect();
+        if let Some(&map) = jit_code.undated_maps.iter().find(|map| sampled.contains(map)) {
+            let cause = "lists only the methods of one moment, so the samples of one that was \
+                freed earlier can have the name of the method that took its place";
+            let advice = "use the agent of `jitinject jvm-agent`, or start the JVM with \
+                -Xlog:nmethod+install,codecache=debug:file=/tmp/perf-%p.log:timenanos:filecount=0";
+            self.warn_about(Code::MAP_UNDATED, discovery.files[map].path(), cause, advice);
+        }
+    }
+}
+
+fn inheritance_advice(matched: &MatchedFile) -> &'static str {
+    if matched.is_captured() {
+        return "fork before any code is compiled, so that each process starts a map of its own";
+    }
+    "record from before the fork, in one piece and in the processes' own PID namespace"
 }
 
 /// What would make the clocks agree, of the things that were not done already.

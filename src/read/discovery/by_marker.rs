@@ -102,7 +102,13 @@ impl<'run> Matcher<'run> {
             let mut early_mappers = std::mem::take(&mut early_mappers[owner.file]);
             early_mappers.retain(|_| !parsed.file.is_captured());
             early_mappers.sort_unstable();
-            self.add(Match { parsed, score: owner.score, marked_at, early_mappers });
+            self.add(Match {
+                parsed,
+                score: owner.score,
+                marked_at,
+                early_mappers,
+                code_log: None,
+            });
         }
         let mut unmet = Vec::new();
         for ((marker, refusal), pair) in markers.into_iter().zip(refusals).zip(by_marker) {

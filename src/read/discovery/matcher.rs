@@ -10,7 +10,7 @@ use super::score::Score;
 use super::shortlist::Shortlist;
 use crate::api::{Code, Result, Warning};
 use crate::model::{ImageId, Pid, Time};
-use crate::os::FileId;
+use crate::os::{FileId, Mapped};
 use crate::read::jit_file::{Format, JitFile, Parsed};
 use crate::read::recording::{ProcessImage, Processes};
 use crate::util::shown;
@@ -25,6 +25,8 @@ pub struct Match {
     pub marked_at: Option<Time>,
     /// The images that had it mapped when the recording began.
     pub early_mappers: Vec<ImageId>,
+    /// For a map, the log of the same name beside it.
+    pub code_log: Option<Mapped>,
 }
 
 /// What the search has to tell.
@@ -71,7 +73,11 @@ impl<'run> Matcher<'run> {
 
     /// Takes a file that no marker leads to.
     pub fn accept(&mut self, parsed: Parsed, score: Score) {
-        self.add(Match { parsed, score, marked_at: None, early_mappers: Vec::new() });
+        let mut code_log = None;
+        if parsed.file.format == Format::PerfMap {
+            code_log = self.finder.open(&parsed.file.path().with_extension("log")).ok();
+        }
+        self.add(Match { parsed, score, marked_at: None, early_mappers: Vec::new(), code_log });
     }
 
     pub fn add(&mut self, found: Match) {

@@ -1,4 +1,9 @@
 //! Finds the dumps and maps of a recording's processes.
+//!
+//! The evidence is a *marker* (a process's mapping of its own dump), else a PID, else the addresses
+//! alone. [`score`] tests a file against a process: its times must lie within the process's, and
+//! some of its functions in the process's *JIT memory*, which is executable memory that is
+//! anonymous, `/dev/zero`, a memfd, System V shared memory, or a deleted file that is mapped shared.
 
 mod age;
 mod by_marker;

@@ -20,6 +20,10 @@ pub enum Ambiguity {
     SeenLate,
     /// The recording does not show which code the process got from which. No name is given.
     Inheritance,
+    /// The dump lost the load of a later function, which its map lists. No name is given.
+    LostLoad,
+    /// A map lists only the code that came there later. No name is given.
+    Freed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

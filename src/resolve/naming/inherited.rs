@@ -87,13 +87,19 @@ impl<'run> Inherited<'run> {
 
     /// A function that a process may have loaded over what it inherited, for all that is known.
     #[inline]
-    pub fn possible_replacement(&self, image: ImageId, probe: &Probe) -> Option<FunctionId> {
+    pub fn possible_replacement(
+        &self,
+        image: ImageId,
+        probe: &Probe,
+        inherited: Option<FunctionId>,
+    ) -> Option<FunctionId> {
         let Self { processes, jit_code, .. } = *self;
         for inheritance in jit_code.inheritances_of(processes, image) {
             let Inheritance::UnknownWriter(dump) = inheritance else { continue };
             for (count, id) in self.dumps[dump].ranges.covering(probe).enumerate() {
                 if count == MOST_CANDIDATES
-                    || inheritance.claim(jit_code, processes, image, id) != Claim::None
+                    || Some(id) != inherited
+                        && inheritance.claim(jit_code, processes, image, id) != Claim::None
                 {
                     return Some(id);
                 }

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use rangemap::RangeMap;
 
+use super::Ambiguity;
 use crate::model::{DumpTime, FunctionId, ImageId, Moment, Time, TimeUnit};
+use crate::read::clock::Precision;
 use crate::read::recording::Processes;
-use crate::resolve::ownership::{JitCode, MatchedFile, Writer};
+use crate::resolve::ownership::{JitCode, LostLoad, MatchedFile, Successor, Writer};
 use crate::util::intersection;
 
 /// From `time` on, a range of one process's addresses holds a function, or nothing known.
@@ -24,14 +26,14 @@ pub(super) enum Content {
     Function(FunctionId),
     Unloaded,
     /// Either this function or the one before it, as the time of its load is known only roughly.
-    Ambiguous(FunctionId),
+    Ambiguous(FunctionId, Ambiguity),
 }
 
 impl Content {
     /// The function that is there, or may be.
     pub fn candidate(self) -> Option<FunctionId> {
         match self {
-            Self::Function(id) | Self::Ambiguous(id) => Some(id),
+            Self::Function(id) | Self::Ambiguous(id, _) => Some(id),
             Self::Unloaded => None,
         }
     }
@@ -43,7 +45,7 @@ impl Load {
     }
 
     pub fn is_ambiguous(&self) -> bool {
-        matches!(self.content, Content::Ambiguous(_))
+        matches!(self.content, Content::Ambiguous(..))
     }
 
     pub fn range(&self) -> Range<u64> {
@@ -58,7 +60,7 @@ impl Load {
     pub fn function(&self) -> Option<FunctionId> {
         match self.content {
             Content::Function(id) => Some(id),
-            Content::Unloaded | Content::Ambiguous(_) => None,
+            Content::Unloaded | Content::Ambiguous(..) => None,
         }
     }
 }
@@ -104,11 +106,42 @@ pub fn add(processes: &Processes, jit_code: &JitCode, matched: &MatchedFile, loa
         let mut time = load.time;
         for (held, gone) in unloaded_at.overlapping(load.range()) {
             if gone.is_none_or(|gone| gone > load.time) {
-                add(load.time, intersection(held, &load.range()), Content::Ambiguous(id));
+                add(
+                    load.time,
+                    intersection(held, &load.range()),
+                    Content::Ambiguous(id, Ambiguity::CoarseTime),
+                );
                 time = load.time.next_second();
             }
         }
         unloaded_at.insert(load.range(), None);
         add(time, load.range(), Content::Function(id));
+    }
+}
+
+/// Adds the entries of maps that something else gives a time.
+pub fn add_dated_entries(processes: &Processes, jit_code: &JitCode, loads: &mut Vec<Load>) {
+    for &LostLoad { entry, ref range, after, by } in &jit_code.lost {
+        let dump = jit_code.matched_file_of(after);
+        let writer = Writer::Recorded(dump.image);
+        if dump.clock.precision != Precision::Untimed
+            && let Some((image, time)) =
+                dump.locate(processes, writer, jit_code.functions[after].time)
+        {
+            let content = Content::Ambiguous(entry, Ambiguity::LostLoad);
+            loads.push(Load::new(image, time.plus(1), range.clone(), content));
+            loads
+                .extend(by.map(|by| Load::new(image, by, range.clone(), Content::Function(entry))));
+        }
+    }
+    for &Successor { entry, since } in &jit_code.successors {
+        let image = jit_code.matched_file_of(entry).image;
+        let range = jit_code.functions[entry].range();
+        let born = processes.images[image].born.map_or(Time::START, |born| born.time).plus(1);
+        if jit_code.is_used[entry] && since.is_none_or(|since| since > born) {
+            let content = Content::Ambiguous(entry, Ambiguity::Freed);
+            loads.push(Load::new(image, born, range.clone(), content));
+            loads.extend(since.map(|time| Load::new(image, time, range, Content::Function(entry))));
+        }
     }
 }

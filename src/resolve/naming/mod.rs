@@ -98,13 +98,20 @@ impl<'run> Resolver<'run> {
                 _ => Untimed { id, layer, image: matched.image, is_own: false },
             }));
         }
+        for lost in &jit_code.lost {
+            // Where the dump has no times either, the entry is one more function at those addresses.
+            let dump = jit_code.matched_file_of(lost.after);
+            if dump.clock.precision == Precision::Untimed {
+                let (id, image) = (lost.entry, dump.image);
+                untimed.push(Untimed { id, layer: Layer::Dump, image, is_own: true });
+            }
+        }
         let own = &mut loads.own;
         own.sort_by_key(|load| load.time);
         let ambiguities = watched::ambiguities(processes, jit_code, own, &appearance);
-        if !ambiguities.is_empty() {
-            own.extend(ambiguities);
-            own.sort_by_key(|load| load.time);
-        }
+        own.extend(ambiguities);
+        loads::add_dated_entries(processes, jit_code, own);
+        own.sort_by_key(|load| load.time);
         own.shrink_to_fit();
         let shared = SharedCode::new(processes, jit_code, &loads, &untimed, &appearance);
         let inherited = Inherited::new(processes, jit_code, &appearance);

@@ -6,7 +6,7 @@ use super::loads::Content;
 use super::nearest::Nearest;
 use super::shared::Entry;
 use super::{Ambiguity, Attribution, Layer, Resolution, Resolver, Rule};
-use crate::model::{FunctionId, ImageId, LoadId, Moment, TimeUnit};
+use crate::model::{FunctionId, ImageId, LoadId, Moment};
 use crate::read::clock::Precision;
 use crate::read::recording::{Backing, Mapping, MemoryKind};
 use crate::util::{Probe, Top};
@@ -84,7 +84,8 @@ impl Query<'_, '_> {
         }
         if load.image != image
             && nearest.shared.is_none()
-            && let Some(other) = resolver.inherited.possible_replacement(image, probe)
+            && let Some(other) =
+                resolver.inherited.possible_replacement(image, probe, load.function())
         {
             let attribution = Attribution::Ambiguous(other, Ambiguity::Inheritance);
             return Some(Answer::new(Rule::LastLoad(id), attribution));
@@ -191,10 +192,7 @@ impl Query<'_, '_> {
                     && self.is_reused(load);
                 Attribution::Named(id, is_guess.then_some(Ambiguity::EstimatedClock))
             }
-            Content::Ambiguous(id) => match jit_code.matched_file_of(id).history.unit {
-                TimeUnit::Second => Attribution::Ambiguous(id, Ambiguity::CoarseTime),
-                _ => Attribution::Ambiguous(id, Ambiguity::SeenLate),
-            },
+            Content::Ambiguous(id, why) => Attribution::Ambiguous(id, why),
             Content::Unloaded => Attribution::Unreported,
         }
     }

@@ -3,6 +3,7 @@
 use rangemap::RangeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Ambiguity;
 use super::loads::{Content, Load};
 use crate::model::{FunctionId, ImageId, Time};
 use crate::read::recording::Processes;
@@ -17,7 +18,8 @@ struct Past {
     appearance: Option<u64>,
 }
 
-/// The ambiguous loads for the time between those moments, wherever another function was there before.
+/// The ambiguous loads for the time between those moments, wherever another function was there
+/// before. If a fork may have written the entry, the other can be there still.
 /// `loads` are in time order.
 pub fn ambiguities(
     processes: &Processes,
@@ -26,8 +28,7 @@ pub fn ambiguities(
     appearance: impl Fn(FunctionId) -> u64,
 ) -> Vec<Load> {
     let fork_tree = |image: ImageId| processes.images[image].fork_tree;
-    let watched =
-        jit_code.matched_files.iter().filter(|matched| !matched.history.absent_at.is_empty());
+    let watched = jit_code.matched_files.iter().filter(|matched| matched.is_captured());
     let fork_trees: FxHashSet<ImageId> = watched.map(|matched| fork_tree(matched.image)).collect();
     let mut pasts: FxHashMap<ImageId, RangeMap<u64, Past>> = FxHashMap::default();
     let mut ambiguities = Vec::new();
@@ -48,12 +49,12 @@ pub fn ambiguities(
             // The function before can itself have been seen only after this one may have come.
             let times = [earliest].into_iter().chain((earliest < latest).then_some(latest));
             for time in times.filter(|&time| time < load.time) {
-                ambiguities.push(Load::new(
-                    load.image,
-                    time,
-                    piece.clone(),
-                    Content::Ambiguous(id),
-                ));
+                let content = Content::Ambiguous(id, Ambiguity::SeenLate);
+                ambiguities.push(Load::new(load.image, time, piece.clone(), content));
+            }
+            if jit_code.unattributed.contains(&id) {
+                let content = Content::Ambiguous(id, Ambiguity::Inheritance);
+                ambiguities.push(Load::new(load.image, load.time, piece, content));
             }
         }
     }

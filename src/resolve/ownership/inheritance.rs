@@ -1,11 +1,10 @@
 //! Which processes may run a dump's code, though no recorded fork or load shows that they have it.
 
-use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use super::children::EarlyChild;
-use super::{JitCode, MatchedFile, Writer};
-use crate::model::{FunctionId, ImageId, JitFileId};
+use super::{JitCode, Writer};
+use crate::model::{FunctionId, ImageId, JitFileId, Moment};
 use crate::read::recording::Processes;
 
 /// Why a fork tree may run a dump's code.
@@ -46,8 +45,17 @@ impl Inheritance {
         if let Self::EarlyFork(child) = self {
             return child.claim(matched, function, processes);
         }
-        if image != matched.image && matched.writer(function) == Writer::Unidentified {
+        if image == matched.image {
+            return Claim::None;
+        }
+        if matched.writer(function) == Writer::Unidentified {
             return Claim::Strong;
+        }
+        if jit_code.unattributed.contains(&id)
+            && processes.lineage(image, Moment::default()).any(|(id, _)| id == matched.image)
+        {
+            // Any code was copied from the parent, so it is the parent's function or the wrong code.
+            return if function.has_code { Claim::Weak } else { Claim::Strong };
         }
         Claim::None
     }
@@ -55,15 +63,17 @@ impl Inheritance {
 
 pub fn by_fork_tree(
     children: Vec<EarlyChild>,
-    matched_files: &IndexVec<JitFileId, MatchedFile>,
+    jit_code: &JitCode,
     processes: &Processes,
 ) -> FxHashMap<ImageId, Vec<Inheritance>> {
     let mut all: FxHashMap<ImageId, Vec<Inheritance>> = FxHashMap::default();
     for child in children {
         all.entry(child.image).or_default().push(Inheritance::EarlyFork(child));
     }
-    for (id, matched) in matched_files.iter_enumerated() {
-        if matched.has_owner && matched.writers.any_is_unidentified() {
+    for (id, matched) in jit_code.matched_files.iter_enumerated() {
+        let is_shared = matched.is_captured()
+            && matched.function_ids().any(|id| jit_code.unattributed.contains(&id));
+        if is_shared || matched.has_owner && matched.writers.any_is_unidentified() {
             let fork_tree = processes.images[matched.image].fork_tree;
             all.entry(fork_tree).or_default().push(Inheritance::UnknownWriter(id));
         }

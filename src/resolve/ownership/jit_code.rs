@@ -5,13 +5,13 @@ use std::ops::Range;
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Inheritance, Writer, Writers};
+use super::{Inheritance, LostLoad, Successor, Writer, Writers};
 use crate::model::{
     DumpTime, Function, FunctionId, History, ImageId, JitFileId, Moment, Pid, Time, TimeUnit,
 };
 use crate::read::clock::{Clock, Precision};
 use crate::read::recording::{MemoryKind, Processes};
-use crate::runtime::Runtime;
+use crate::runtime::{Quirk, Runtime};
 use crate::util::{Probe, RangeIndex};
 
 pub struct MatchedFile {
@@ -36,6 +36,12 @@ pub struct JitCode {
     pub inheritances: FxHashMap<ImageId, Vec<Inheritance>>,
     /// Those that were freed before the recording began, and had a library mapped over them.
     pub freed: FxHashSet<FunctionId>,
+    /// Those of a captured map that its process or any fork of it may have written.
+    pub unattributed: FxHashSet<FunctionId>,
+    pub lost: Vec<LostLoad>,
+    pub successors: Vec<Successor>,
+    /// The snapshots that have neither a log nor a dump to date them.
+    pub undated_maps: Vec<JitFileId>,
     /// False for a map entry that a dump or a binary covers, and for a load from before its process.
     pub is_used: IndexVec<FunctionId, bool>,
 }
@@ -73,6 +79,10 @@ impl JitCode {
             functions,
             inheritances: FxHashMap::default(),
             freed: FxHashSet::default(),
+            unattributed: FxHashSet::default(),
+            lost: Vec::new(),
+            successors: Vec::new(),
+            undated_maps: Vec::new(),
             is_used,
         }
     }
@@ -130,6 +140,16 @@ impl MatchedFile {
     /// Whether it only fills in where no dump tells better, as a file that never has times does.
     pub fn is_fallback(&self) -> bool {
         self.history.unit == TimeUnit::None
+    }
+
+    /// Whether it is a map that lists the code of one moment.
+    pub fn is_snapshot(&self) -> bool {
+        self.is_fallback() && self.runtime.quirks.contains(&Quirk::MapIsSnapshot)
+    }
+
+    /// Whether `capture` made it by watching a map.
+    pub fn is_captured(&self) -> bool {
+        !self.history.absent_at.is_empty()
     }
 
     /// Whether records were lost before this function's.

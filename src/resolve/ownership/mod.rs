@@ -8,7 +8,10 @@ pub mod examples;
 mod freed;
 mod inheritance;
 mod jit_code;
+mod lost;
 mod owner;
+mod shared_maps;
+mod snapshots;
 mod writers;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -16,10 +19,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use index_vec::IndexVec;
 pub use inheritance::{Claim, Inheritance};
 pub use jit_code::{JitCode, MatchedFile};
+pub use lost::LostLoad;
+use rustc_hash::FxHashMap;
+pub use shared_maps::ANY_FORK;
+pub use snapshots::Successor;
 pub use writers::{Writer, Writers};
 
 use crate::api::{Error, ErrorKind, Result};
-use crate::model::{FunctionId, JitFileId};
+use crate::model::{FunctionId, ImageId, JitFileId};
 use crate::read::discovery::{Log, Match, Matches};
 use crate::read::jit_file::JitFile;
 use crate::read::recording::Recording;
@@ -77,7 +84,21 @@ pub fn assign(recording: &Recording, Matches { mut matches, log }: Matches) -> R
         origins.push(origin);
     }
     let children = children::find(&matched_files, &matches, &origins, processes);
-    let inheritances = inheritance::by_fork_tree(children, &matched_files, processes);
+    let mut dumps_of: FxHashMap<ImageId, Vec<JitFileId>> = FxHashMap::default();
+    for (id, dump) in matched_files.iter_enumerated().filter(|(_, it)| !it.is_fallback()) {
+        dumps_of.entry(dump.image).or_default().push(id);
+    }
+    let mut successors = Vec::new();
+    let mut undated_maps = Vec::new();
+    for ((id, map), found) in matched_files.iter_enumerated().zip(&matches) {
+        // An agent's dump has the times that such a map lacks.
+        if map.is_snapshot() && !dumps_of.contains_key(&map.image) {
+            match snapshots::successors(recording, map, found) {
+                Some(found) => successors.extend(found),
+                None => undated_maps.push(id),
+            }
+        }
+    }
 
     let mut files = IndexVec::new();
     let mut functions = IndexVec::new();
@@ -91,10 +112,34 @@ pub fn assign(recording: &Recording, Matches { mut matches, log }: Matches) -> R
     }
     functions.shrink_to_fit();
     clock_fit::refine_clocks(recording, &mut matched_files, &functions)?;
-    let jit_code = JitCode {
-        inheritances,
-        freed: libraries.freed,
-        ..JitCode::new(processes, matched_files, functions)
-    };
+    let mut jit_code = JitCode::new(processes, matched_files, functions);
+    jit_code.freed = libraries.freed;
+    jit_code.successors = successors;
+    jit_code.undated_maps = undated_maps;
+    jit_code.unattributed = shared_maps::unattributed(&jit_code, processes);
+    jit_code.inheritances = inheritance::by_fork_tree(children, &jit_code, processes);
+    jit_code.lost = lost_loads(recording, &jit_code, &files, &dumps_of);
+    for lost in jit_code.lost.iter().filter(|lost| lost.by.is_some()) {
+        jit_code.is_used[lost.entry] = true;
+    }
     Ok(Discovery { jit_code, files, log })
+}
+
+fn lost_loads(
+    recording: &Recording,
+    jit_code: &JitCode,
+    files: &IndexVec<JitFileId, JitFile>,
+    dumps_of: &FxHashMap<ImageId, Vec<JitFileId>>,
+) -> Vec<LostLoad> {
+    let mut lost = Vec::new();
+    for (map, file) in jit_code.matched_files.iter().zip(files) {
+        if !map.is_fallback() || map.is_snapshot() {
+            continue;
+        }
+        // With several runtimes in a process, the map's entries belong to no one dump.
+        if let Some(&[dump]) = dumps_of.get(&map.image).map(Vec::as_slice) {
+            lost.extend(lost::find(recording, jit_code, &jit_code.matched_files[dump], map, file));
+        }
+    }
+    lost
 }

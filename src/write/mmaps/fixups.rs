@@ -84,6 +84,8 @@ pub enum Contents {
         offset: u64,
     },
     Anonymous,
+    /// The same, just before a fork. The `.eh_frame` mappings of the process go with it.
+    BeforeFork,
 }
 
 impl Contents {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fixups::{Contents, Fixup};
 use crate::model::{ImageId, Moment};
@@ -23,8 +23,8 @@ pub struct ForkUnmaps(FxHashMap<ImageId, Vec<Moment>>);
 
 impl ForkUnmaps {
     pub fn new(recording: &Recording, resolver: &Resolver) -> Self {
-        // Unwinders need whole functions mapped, and aux trace has no samples to bring any back.
-        if recording.events.have_stack_copies() || recording.has_aux_trace {
+        // Aux trace has no samples to bring any code back.
+        if recording.has_aux_trace {
             return Self::default();
         }
         let images = &recording.processes.images;
@@ -44,6 +44,10 @@ impl ForkUnmaps {
             forks.len() > FEW_FORKS && forks.len().saturating_mul(*functions) > AFFORDABLE_COPIES
         });
         Self(forks)
+    }
+
+    pub fn images(&self) -> FxHashSet<ImageId> {
+        self.0.keys().copied().collect()
     }
 
     /// Whether the function that was found has been unmapped since its load. Also narrows the valid
@@ -104,7 +108,7 @@ impl ForkUnmaps {
         let mut fixups = Vec::with_capacity(unmapped.len());
         for ((image, before, _), range) in unmapped {
             let tid = processes.images[image].pid;
-            fixups.push(Fixup { before, image, tid, range, contents: Contents::Anonymous });
+            fixups.push(Fixup { before, image, tid, range, contents: Contents::BeforeFork });
         }
         fixups
     }

@@ -17,10 +17,12 @@ mod perf_memory;
 mod queue;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 use self::fixups::{Fixup, Fixups};
 pub use self::perf_memory::PerfMemory;
 pub use self::queue::{Mappings, NewMapping};
+use crate::model::ImageId;
 use crate::resolve::naming::Load;
 use crate::resolve::samples::Usage;
 
@@ -29,6 +31,8 @@ pub struct MmapPlan {
     loads: Vec<Load>,
     /// In file order.
     fixups: Vec<Fixup>,
+    /// The images whose code is unmapped before each fork.
+    forking: FxHashSet<ImageId>,
     /// False if aux trace has too many mappings for every name under them to be restored.
     pub is_restored: bool,
 }
@@ -49,6 +53,6 @@ impl MmapPlan {
         fixups.par_sort_unstable_by_key(|fixup| {
             (fixup.before.sequence, fixup.before.time, fixup.image, fixup.range.start)
         });
-        Self { loads, fixups, is_restored }
+        Self { loads, fixups, forking: unmaps.images(), is_restored }
     }
 }

@@ -1,5 +1,6 @@
 //! Turns loads and fix-ups into the mappings that are added to the recording.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
@@ -35,7 +36,8 @@ pub struct Mappings<'a> {
     covers: &'a [Cover],
     unmappings: &'a [Unmapping],
     /// The files whose `.eh_frame` a process has had mapped.
-    eh_frames: FxHashSet<(ImageId, ElfId)>,
+    eh_frames: BTreeSet<(ImageId, ElfId)>,
+    forking: &'a FxHashSet<ImageId>,
     /// The file whose path is in `path`.
     file: Option<ElfId>,
     path: Vec<u8>,
@@ -69,7 +71,8 @@ impl<'a> Mappings<'a> {
             fixups: &mmaps.fixups,
             covers: &plan.covers,
             unmappings,
-            eh_frames: FxHashSet::default(),
+            eh_frames: BTreeSet::new(),
+            forking: &mmaps.forking,
             file: None,
             path: Vec::new(),
         };
@@ -108,15 +111,10 @@ impl<'a> Mappings<'a> {
             self.skip_unwritten();
             let Load { time, image, .. } = *next;
             let contents = Contents::of(next.function(), 0);
+            // perf sorts by time, so the unmapping for an earlier fork can still be to come here.
+            let renews_eh_frame = self.forking.contains(&image);
             self.map(
-                Area {
-                    time,
-                    image,
-                    tid: None,
-                    range: next.range(),
-                    contents,
-                    renews_eh_frame: false,
-                },
+                Area { time, image, tid: None, range: next.range(), contents, renews_eh_frame },
                 &mut emit,
             )?;
         }
@@ -207,6 +205,16 @@ impl<'a> Mappings<'a> {
         };
         let (id, shift) = match area.contents {
             Contents::Anonymous => return emit(NewMapping { time, mapping: anonymous }),
+            Contents::BeforeFork => {
+                let of_image = (image, ElfId::new(0))..(image + 1, ElfId::new(0));
+                for key in self.eh_frames.range(of_image).copied().collect::<Vec<_>>() {
+                    self.eh_frames.remove(&key);
+                    let EhFrameMapping { address: start, len, .. } =
+                        self.stored.eh_frame_mappings[&key.1];
+                    emit(NewMapping { time, mapping: Mapping { start, len, ..anonymous } })?;
+                }
+                return emit(NewMapping { time, mapping: anonymous });
+            }
             Contents::Text { file, offset } => {
                 let MappedFile { path, build_id } = &self.resolver.processes.files[file];
                 let build_id = build_id.as_deref();

@@ -4,7 +4,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::*;
 
-fn now() -> u64 {
+pub fn now() -> u64 {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap().as_nanos() as u64
 }
 

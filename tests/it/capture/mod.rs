@@ -1,5 +1,6 @@
 //! `jitinject capture` on live processes.
 
+mod forks;
 mod lateness;
 mod luajit;
 mod passing;
@@ -104,26 +105,6 @@ fn a_block_whose_last_jump_the_next_one_overwrites_keeps_its_code() {
     await_load(&dump, "next");
     assert_eq!(subject.finish(), "");
     assert_eq!(contents(&dump), [function("block", 0xd4, 0x1b), function("next", 0xe5, 16)]);
-}
-
-#[test]
-fn a_fork_that_shares_the_map_is_told_of_and_another_program_is_not() {
-    let scratch = with_subject();
-    for (orders, is_told) in
-        [(&["fork"][..], true), (&["spawn"], false), (&["share", "fork"], false)]
-    {
-        let (mut subject, _map) = Subject::captured(&scratch);
-        orders
-            .iter()
-            .fold(&mut subject, |subject, order| subject.tell(order))
-            .tell("fill 0 10 11")
-            .tell("append 70000000 10 whose|");
-        await_load(&subject.dump(&scratch), "whose");
-        // Capture looks for forks ten times a second.
-        std::thread::sleep(Duration::from_secs(1));
-        let stderr = subject.finish();
-        assert_eq!(stderr.contains("warning[source-guessed]"), is_told, "{orders:?}: {stderr}");
-    }
 }
 
 #[test]

@@ -83,15 +83,64 @@ fn a_process_that_forks_often_has_little_mapped_at_each_fork() {
     for perf in perfs() {
         assert_eq!(perf.names(&injected.output), wanted);
     }
-    let mut mapped: Vec<u64> = Vec::new();
-    let mut mappings =
-        added(&scratch, &injected).into_iter().filter(|mapping| mapping.pid == PID).peekable();
-    for round in 0..200 {
-        while let Some(mapping) = mappings.next_if(|mapping| mapping.time <= at(2 + round) + 2) {
-            mapped.retain(|start| !(mapping.start..mapping.start + mapping.size).contains(start));
-            mapped.extend(mapping.is_executable().then_some(mapping.start));
+    assert_nothing_is_mapped_at(&added(&scratch, &injected), (0..200).map(|n| at(2 + n) + 2));
+}
+
+#[test]
+fn with_dwarf_stacks_a_fork_copies_neither_code_nor_unwinding_data() {
+    const FUNCTIONS: u64 = 5000;
+    const FORKS: u64 = 21;
+    let fields = field::USUAL | field::REGS_USER | field::STACK_USER;
+    let event = Event { registers: 0xff_0fff, ..Event::new(fields) };
+    let mut recording = Recording::with(Layout { events: vec![event], ..Layout::default() });
+    recording.jit_process(PID);
+    // Neighbours have frames of different sizes, so only the right data finds a caller.
+    let frame = |number: u64| 8 * (1 + number % 5) as u8;
+    let mut dump = Dump::new(PID);
+    for number in 0..FUNCTIONS {
+        unwinding::describe(&mut dump, at(1), frame(number));
+        dump.load(at(1), CODE + 64 * number, format!("f{number}"), &unwinding::code(frame(number)));
+    }
+    let mut wanted = Vec::new();
+    for round in 0..FORKS {
+        let (time, child) = (at(2 + round), CHILD + round as u32);
+        for (pid, time) in [(PID, time), (child, time + 2)] {
+            let mut stack = vec![0; frame(round + 1).into()];
+            stack.extend((CODE + 20).to_le_bytes());
+            stack.resize(256, 0);
+            let ip = CODE + 64 * (round + 1) + 10;
+            let registers = vec![0, 0, 0, 0, 0, 0, 0, 0x7ffe_0000_0000, ip];
+            recording.full_sample(&Sample { registers, stack, ..Sample::new(pid, time, ip) });
+            wanted.push(format!("f{} f0", round + 1));
+            if pid == PID {
+                recording.fork(PID, time + 1, child);
+            }
         }
-        assert_eq!(mapped, [0; 0], "at fork {round}");
+    }
+    let scratch = Scratch::with(&recording, &[&dump]);
+    let injected = scratch.inject(&["--only-sampled"]);
+    for perf in perfs() {
+        let stacks = perf.stacks(&injected.output).into_iter().map(|mut sample| {
+            sample.frames.retain(|name| name != UNKNOWN);
+            // The made-up call chain holds the sampled address, and unwinding finds it again.
+            sample.frames.dedup();
+            sample.frames.join(" ")
+        });
+        assert_eq!(stacks.collect::<Vec<_>>(), wanted, "{perf:?}");
+    }
+    assert_nothing_is_mapped_at(&added(&scratch, &injected), (0..FORKS).map(|n| at(2 + n) + 1));
+}
+
+/// Replays the mappings that were added to the parent, as perf does.
+fn assert_nothing_is_mapped_at(added: &[Mapping], forks: impl Iterator<Item = u64>) {
+    let mut mapped: Vec<u64> = Vec::new();
+    let mut mappings = added.iter().filter(|mapping| mapping.pid == PID).peekable();
+    for fork in forks {
+        while let Some(mapping) = mappings.next_if(|mapping| mapping.time <= fork) {
+            mapped.retain(|start| !(mapping.start..mapping.start + mapping.size).contains(start));
+            mapped.extend((mapping.path_text() != "//anon").then_some(mapping.start));
+        }
+        assert_eq!(mapped, [0; 0], "at {fork}");
     }
 }
 

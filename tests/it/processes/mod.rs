@@ -5,6 +5,7 @@ mod clocks;
 mod cost;
 mod discovery;
 mod images;
+mod incomplete;
 mod maps;
 mod model;
 mod oprofile;
