@@ -98,7 +98,7 @@ fn jit_code(processes: &Processes, files: &[File]) -> JitCode {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Default::default() })]
     #[test]
     fn both_ends_of_a_valid_range_and_interval_resolve_alike(
         events in events(),
@@ -110,7 +110,7 @@ proptest! {
         let appearance = |id: FunctionId| 0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(id.raw().into());
         let resolver = Resolver::new(&processes, &jit_code, appearance);
         let moment = Moment::end_of(Time(time));
-        for image in processes.images.indices() {
+        for image in processes.images.indices().filter(|&id| processes.images[id].born < Some(moment)) {
             for address in 0..ADDRESSES {
                 let found = resolver.resolve(image, address, moment);
                 let (range, interval) = (&found.valid_range, &found.valid_interval);

@@ -38,18 +38,17 @@ impl<'run> PerfMemory<'run> {
     }
 
     fn needs_fixup(&self, image: ImageId, found: &mut Resolution) -> bool {
+        // Left alone, perf would show the last load, or look in `/tmp/perf-PID.map` itself.
+        if matches!(found.attribution, Attribution::Ambiguous(..)) {
+            return true;
+        }
+        let is_named = found.attribution.function().is_some();
         match found.rule {
             // No load of the process tells perf what another has put there.
             Rule::SharedMemory => true,
-            Rule::LastLoad(load) => match found.attribution {
-                Attribution::Named(..) => self.has_forgotten(image, load, found),
-                Attribution::Ambiguous(..) => true,
-                _ => false,
-            },
+            Rule::LastLoad(load) => is_named && self.has_forgotten(image, load, found),
             Rule::EarlierInjection => false,
-            Rule::Inherited | Rule::LaterLoad | Rule::Untimed => {
-                found.attribution.function().is_some()
-            }
+            Rule::Inherited | Rule::LaterLoad | Rule::Untimed => is_named,
             Rule::None => self.may_keep_stale_name(image, found),
         }
     }

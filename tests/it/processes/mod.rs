@@ -13,6 +13,7 @@ mod random_runs;
 mod reports;
 mod reuse;
 mod shared;
+mod unloading;
 
 use crate::support::*;
 
