@@ -74,6 +74,16 @@ pub fn perf_map(bytes: &[u8]) {
     jit_file(bytes, JIT_FILE_NAMES[1], Format::PerfMap);
 }
 
+/// A JVM's log of its compiled methods, and then its map.
+pub fn code_log(bytes: &[u8]) {
+    let files = split(bytes);
+    let Some(log) = crate::runtime::CodeLog::parse(files[0]) else { return };
+    let lines = crate::format::perf_map::lines(files[files.len() - 1]);
+    let entries = lines.filter_map(|line| line.entry);
+    log.last_frees(entries.map(|it| (it.start..it.start.saturating_add(it.size), it.name)))
+        .for_each(drop);
+}
+
 pub fn oprofile(bytes: &[u8]) {
     jit_file(bytes, JIT_FILE_NAMES[2], Format::Oprofile);
 }

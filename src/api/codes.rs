@@ -87,6 +87,7 @@ codes! {
     ROWS_APART = advisory "rows-apart";
     UNWIND_REUSED = advisory "unwind-reused";
     STACKS_CUT = advisory "stacks-cut";
+    MAP_UNDATED = advisory "map-undated";
     CAPTURE_LATE = advisory "capture-late";
     BUNDLE_REPLACED = advisory "bundle-replaced";
     BUNDLE_STACKS = advisory "bundle-stacks";

@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -43,10 +42,6 @@ pub fn process_user(_pid: u32) -> Option<u32> {
 }
 
 pub fn is_fork_holding(_pid: u32, _file: FileId) -> bool {
-    false
-}
-
-pub fn is_shared_memory(_pid: u32, _range: Range<u64>) -> bool {
     false
 }
 

@@ -1,8 +1,10 @@
 //! HotSpot, the JVM of OpenJDK.
 
+mod code_log;
 mod names;
 mod switches;
 
+pub use code_log::CodeLog;
 pub use names::has_descriptor;
 
 use super::{Quirk, Runtime, UNKNOWN};
@@ -11,7 +13,7 @@ pub const RUNTIME: Runtime = Runtime {
     owns_name: Some(|name| is_stub(name) || is_signature(name) || is_declaration(name)),
     programs: switches::PROGRAMS,
     // Agents pass on the addresses of `PcDesc`s.
-    quirks: &[Quirk::RowsEndRanges],
+    quirks: &[Quirk::MapIsSnapshot, Quirk::RowsEndRanges],
     grammar: names::identify,
     is_stub: names::is_stub,
     ..UNKNOWN

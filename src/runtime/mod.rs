@@ -25,6 +25,7 @@ pub mod v8;
 mod wasmer;
 mod wasmtime;
 
+pub use hotspot::CodeLog;
 pub use identity::{ANONYMOUS, Identity, Instance, Scope, TOP_LEVEL};
 pub use position::NamedPosition;
 use program::PROGRAM;
@@ -57,6 +58,8 @@ pub enum Quirk {
     LinesInNames,
     /// A row's address is the end of its code, and not the start.
     RowsEndRanges,
+    /// Its perf map lists the code of one moment, and not all code as it comes.
+    MapIsSnapshot,
     /// Names and rows are V8's, and what a row means depends on the tier in its function's name.
     JavaScriptRows,
 }

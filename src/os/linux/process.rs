@@ -1,7 +1,6 @@
 //! Running processes, as `/proc` shows them.
 
 use std::fs::File;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -58,22 +57,6 @@ pub fn is_fork_holding(pid: u32, file: FileId) -> bool {
     let descriptors = || fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     flags.is_some_and(|flags| flags & FORKED_WITHOUT_EXEC != 0)
         && descriptors().any(|descriptor| id_at(&descriptor.path()) == Some(file))
-}
-
-/// Whether all of `range` lies in one shared mapping of a running process.
-pub fn is_shared_memory(pid: u32, range: Range<u64>) -> bool {
-    let holds = |line: &str| {
-        let (start, rest) = line.split_once('-')?;
-        let (end, permissions) = rest.split_once(' ')?;
-        let address = |text| u64::from_str_radix(text, 16).ok();
-        Some(
-            permissions.get(3..4)? == "s"
-                && address(start)? <= range.start
-                && range.end <= address(end)?,
-        )
-    };
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    String::from_utf8_lossy(&maps).lines().any(|line| holds(line) == Some(true))
 }
 
 /// The fields of `/proc/PID/stat` that follow the name, which can hold anything.

@@ -3,13 +3,13 @@
 //! A generation depends only on the functions that came earlier in the dump, whether or not they
 //! are written. So a file is the same in every mode, and stays the same when its dump grows.
 
+use rangemap::RangeMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Request;
 use crate::model::FunctionId;
 use crate::resolve::ownership::{JitCode, MatchedFile};
-use crate::util::RangeMap;
 
 /// The generation of each function that is not the first at its addresses.
 pub fn of(request: &Request) -> FxHashMap<FunctionId, u16> {
@@ -22,9 +22,8 @@ pub fn of(request: &Request) -> FxHashMap<FunctionId, u16> {
         let mut counts = RangeMap::new();
         for id in overlapping(jit_code, dump) {
             let range = jit_code.functions[id].range();
-            let mut count: u32 = 0;
-            counts.insert(range.clone(), 0, |_, earlier| count = count.max(earlier));
-            counts.insert(range, count + 1, |_, _| ());
+            let count: u32 = counts.overlapping(&range).map(|(_, count)| *count).max().unwrap_or(0);
+            counts.insert(range, count + 1);
             if count > 0 {
                 // libdw keeps 16 bits of a column.
                 generations.insert(id, ((count - 1) % u32::from(u16::MAX)) as u16 + 1);

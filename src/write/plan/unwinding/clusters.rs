@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use rangemap::RangeSet;
+
 use crate::model::{FunctionId, ImageId, Moment};
-use crate::util::RangeMap;
 use crate::write::elf::{MOST_ANCHORED_MEMBERS, MOST_ANCHORED_SPAN};
 use crate::write::plan::Group;
 use crate::write::plan::packs::MOST_WEIGHT;
@@ -42,11 +43,11 @@ impl<'a> Cluster<'a> {
     fn new(mut functions: Vec<&'a Visited>, range: Range<u64>) -> Self {
         functions.sort_by_key(|function| (function.first_seen, function.id));
         let mut layers: Vec<Vec<&Visited>> = Vec::new();
-        let mut taken = RangeMap::new();
+        let mut taken = RangeSet::new();
         let mut load = Load::default();
         for function in functions {
-            let mut overlaps = false;
-            taken.insert(function.range.clone(), (), |_, ()| overlaps = true);
+            let overlaps = taken.overlaps(&function.range);
+            taken.insert(function.range.clone());
             load = load.with(&[function]);
             match layers.last_mut() {
                 Some(layer) if !overlaps && load.fits() && layer[0].group == function.group => {
@@ -54,8 +55,8 @@ impl<'a> Cluster<'a> {
                 }
                 _ => {
                     layers.push(vec![function]);
-                    taken = RangeMap::new();
-                    taken.insert(function.range.clone(), (), |_, ()| ());
+                    taken = RangeSet::new();
+                    taken.insert(function.range.clone());
                     load = Load::default().with(&[function]);
                 }
             }
