@@ -107,22 +107,25 @@ impl<'a> Builder<'a> {
 
     /// Appends a section, filling in its name, offset and size, and returns its index.
     pub fn add_section(&mut self, name: &str, header: SectionHeader, contents: &[u8]) -> u32 {
-        self.add_section_in_pieces(name, header, contents.len(), [contents])
+        self.add_section_in_pieces(name, header, [contents])
     }
 
-    /// The same for `pieces` that have `len` bytes in all.
     pub fn add_section_in_pieces<'piece>(
         &mut self,
         name: &str,
         header: SectionHeader,
-        len: usize,
         pieces: impl IntoIterator<Item = &'piece [u8]>,
     ) -> u32 {
         let sh_name = self.name(name);
         let sh_offset = self.align(header.sh_addralign);
-        self.parts.tail.reserve(len);
         pieces.into_iter().for_each(|piece| self.parts.tail.extend_from_slice(piece));
-        self.add_header(SectionHeader { sh_name, sh_offset, sh_size: len as u64, ..header })
+        let sh_size = self.end() - sh_offset;
+        self.add_header(SectionHeader { sh_name, sh_offset, sh_size, ..header })
+    }
+
+    /// Makes room for sections of `len` bytes, and for the small ones and the headers after them.
+    pub fn reserve(&mut self, len: usize) {
+        self.parts.tail.reserve(len + 1536 + 64 * self.sections.len());
     }
 
     /// Adds an empty first `.text`, and returns its index. perf's `map__rip_2objdump` turns an

@@ -47,7 +47,7 @@ impl<'a> ElfFile<'a> {
                 anchored::lay_out(target, members, &extent.range, neighbours)?
             }
         };
-        units::add(&mut file, members, lines_of, &arrangement).map_err(io::Error::other)?;
+        units::add(&mut file, members, lines_of, &arrangement);
         file.add_attributes();
         symbols::add(&mut file, kind, members, &labels, &arrangement);
         let mut parts = file.finish(arrangement.file_type)?;

@@ -1,15 +1,13 @@
 //! The entries of a compile unit that describe functions, and those inlined in them.
 
 use gimli::constants as dw;
-use gimli::write::{
-    Address, AttributeValue, DebuggingInformationEntry, Range, RangeList, Unit, UnitEntryId,
-};
 use rustc_hash::FxHashMap;
 
 use super::Member;
-use super::inlining::{self, InlinedCall};
+use super::encoding::{Abbreviation, put_string, put_unsigned};
+use super::inlining::InlineTree;
 use super::lines::{LineTable, Position};
-use crate::model::{Inlined, Lines};
+use crate::model::{Inlined, Lines, Target};
 
 /// Whether a symbol and a line table do not tell every reader enough about `member`.
 ///
@@ -19,17 +17,46 @@ pub fn needs_entry(member: &Member, lines: &Lines) -> bool {
     member.code.is_none() || member.generation > 0 || !lines.inlined.is_empty()
 }
 
-pub struct Functions<'unit, 'a> {
-    unit: &'unit mut Unit,
-    /// The unit's first address, from which its ranges count.
-    start: u64,
-    /// The entry that all inlined copies of a function refer to, by its name.
-    origins: FxHashMap<&'a [u8], UnitEntryId>,
+/// A unit's share of `.debug_info` and `.debug_ranges`.
+#[derive(Default)]
+pub struct Entries {
+    pub info: Vec<u8>,
+    pub ranges: Vec<u8>,
+    /// Where `info` holds an offset into `ranges`.
+    pub range_offsets: Vec<usize>,
 }
 
-impl<'unit, 'a> Functions<'unit, 'a> {
-    pub fn new(unit: &'unit mut Unit, start: u64) -> Self {
-        Self { unit, start, origins: FxHashMap::default() }
+pub struct Functions<'a> {
+    pub entries: Entries,
+    target: Target,
+    /// The unit's first address, from which its ranges count.
+    start: u64,
+    /// The offset of the entry that all inlined copies of a function refer to, by its name.
+    origins: FxHashMap<&'a [u8], u32>,
+    /// These two are of the member that was added last, and are kept for their memory.
+    tree: InlineTree,
+    origin_of_call: Vec<u32>,
+}
+
+/// The compiled function whose inlined calls are being written.
+struct Root<'a> {
+    lines: &'a Lines,
+    address: u64,
+    declared: Position,
+    generation: u16,
+}
+
+impl<'a> Functions<'a> {
+    /// `info` holds the unit's header and its own entry.
+    pub fn new(info: Vec<u8>, target: Target, start: u64) -> Self {
+        Self {
+            entries: Entries { info, ..Entries::default() },
+            target,
+            start,
+            origins: FxHashMap::default(),
+            tree: InlineTree::default(),
+            origin_of_call: Vec::new(),
+        }
     }
 
     /// Describes the member that `table` was given last, whose first byte is at `first`.
@@ -41,95 +68,89 @@ impl<'unit, 'a> Functions<'unit, 'a> {
         first: Position,
         table: &mut LineTable,
     ) {
-        let own_row = lines.rows.iter().find(|row| row.inlined.is_none() && row.line.is_some());
-        let declared = match own_row {
-            _ if member.code.is_none() => first,
-            Some(row) => table.position(row.file, row.line),
-            None => table.position(None, None),
-        };
-        let function = self.add_declaration(&member.name, declared);
-        let entry = self.unit.get_mut(function);
-        entry.set(dw::DW_AT_low_pc, AttributeValue::Address(Address::Constant(address)));
-        entry.set(dw::DW_AT_high_pc, AttributeValue::Udata(member.size.into()));
-        set_generation(entry, dw::DW_AT_decl_column, member);
-
-        if lines.inlined.is_empty() {
-            return;
+        self.tree.fill(lines, member.size);
+        self.origin_of_call.clear();
+        for (index, inlined) in lines.inlined.iter().enumerate() {
+            let origin = if self.tree.has_code(index) { self.origin(inlined, table) } else { 0 };
+            self.origin_of_call.push(origin);
         }
-        // A call that has no code gets no entry, and neither does any call inside it.
-        let mut entries: Vec<Option<UnitEntryId>> = Vec::with_capacity(lines.inlined.len());
-        for (inlined, call) in lines.inlined.iter().zip(inlining::calls(lines, member.size)) {
-            if call.ranges.is_empty() {
-                entries.push(None);
-                continue;
-            }
-            let origin = self.origin(inlined, table);
-            let site = match (call.site.file, call.parent) {
-                (Some(file), _) => table.position(Some(file), call.site.line),
-                (None, Some(parent)) => table.position(lines.inlined[parent].file, None),
-                (None, None) => Position { line: 0, ..declared },
-            };
-            let caller = call.parent.and_then(|parent| entries[parent]).unwrap_or(function);
-            let id = self.add_call(caller, origin, &call, address);
-            let entry = self.unit.get_mut(id);
-            entry.set(dw::DW_AT_call_file, AttributeValue::FileIndex(Some(site.file)));
-            entry.set(dw::DW_AT_call_line, AttributeValue::Udata(site.line.into()));
-            if let Some(column) = call.site.column {
-                entry.set(dw::DW_AT_call_column, AttributeValue::Udata(column.get().into()));
-            }
-            set_generation(entry, dw::DW_AT_call_column, member);
-            set_generation(entry, dw::DW_AT_decl_column, member);
-            entries.push(Some(id));
+        let declared = if member.code.is_none() { first } else { first_own_line(lines, table) };
+        let first_call = self.tree.first_call;
+        let info = &mut self.entries.info;
+        info.push(Abbreviation::Function.code(first_call.is_some()));
+        put_string(info, &member.name);
+        put_position(info, declared);
+        put_unsigned(info, member.generation);
+        self.target.endian.put_address(info, self.target.address_size(), address);
+        put_unsigned(info, member.size);
+        if let Some(first_call) = first_call {
+            let root = Root { lines, address, declared, generation: member.generation };
+            self.add_calls(first_call, &root, table);
         }
     }
 
-    /// Adds the entry of a call that has code, in a compiled function at `address`.
-    fn add_call(
-        &mut self,
-        caller: UnitEntryId,
-        origin: UnitEntryId,
-        call: &InlinedCall,
-        address: u64,
-    ) -> UnitEntryId {
-        let offset = address - self.start;
-        let ranges = call.ranges.iter().map(|range| Range::OffsetPair {
-            begin: offset + u64::from(range.start),
-            end: offset + u64::from(range.end),
-        });
-        let ranges = self.unit.ranges.add(RangeList(ranges.collect()));
-        let id = self.unit.add(caller, dw::DW_TAG_inlined_subroutine);
-        let entry = self.unit.get_mut(id);
-        entry.set(dw::DW_AT_abstract_origin, AttributeValue::UnitRef(origin));
-        entry.set(dw::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
+    /// Adds the call at `first` and its later siblings, each with the calls inside it.
+    fn add_calls(&mut self, first: usize, root: &Root, table: &mut LineTable) {
+        let mut next = Some(first);
+        while let Some(index) = next {
+            self.add_call(index, root, table);
+            if let Some(child) = self.tree.calls[index].first_child {
+                self.add_calls(child, root, table);
+            }
+            next = self.tree.calls[index].next_sibling;
+        }
+        self.entries.info.push(0);
+    }
+
+    fn add_call(&mut self, index: usize, root: &Root, table: &mut LineTable) {
+        let call = &self.tree.calls[index];
+        let Entries { info, ranges, range_offsets } = &mut self.entries;
+        let (endian, address_size) = (self.target.endian, self.target.address_size());
+        info.push(Abbreviation::InlinedCall.code(call.first_child.is_some()));
+        endian.put_u32(info, self.origin_of_call[index]);
+        range_offsets.push(info.len());
+        endian.put_u32(info, ranges.len() as u32);
         // hotspot tells the copies of a function apart by this address.
-        let entered = address + u64::from(call.first_own_byte.unwrap_or(call.ranges[0].start));
-        entry.set(dw::DW_AT_entry_pc, AttributeValue::Address(Address::Constant(entered)));
-        id
-    }
+        endian.put_address(info, address_size, root.address + u64::from(self.tree.entry(index)));
+        let site = match (call.site.file, call.parent) {
+            (Some(file), _) => table.position(Some(file), call.site.line),
+            (None, Some(parent)) => table.position(root.lines.inlined[parent].file, None),
+            (None, None) => Position { line: 0, ..root.declared },
+        };
+        put_position(info, site);
+        let column = call.site.column.map_or(0, u32::from);
+        put_unsigned(info, if root.generation > 0 { root.generation.into() } else { column });
+        put_unsigned(info, root.generation);
 
-    fn origin(&mut self, inlined: &'a Inlined, table: &mut LineTable) -> UnitEntryId {
-        if let Some(&known) = self.origins.get(&inlined.name[..]) {
-            return known;
+        let offset = root.address - self.start;
+        for range in self.tree.ranges(index) {
+            endian.put_address(ranges, address_size, offset + u64::from(range.start));
+            endian.put_address(ranges, address_size, offset + u64::from(range.end));
         }
-        let origin =
-            self.add_declaration(&inlined.name, table.position(inlined.file, inlined.line));
-        self.unit.get_mut(origin).set(dw::DW_AT_inline, AttributeValue::Inline(dw::DW_INL_inlined));
-        self.origins.insert(&inlined.name, origin);
-        origin
+        ranges.resize(ranges.len() + 2 * usize::from(address_size), 0);
     }
 
-    fn add_declaration(&mut self, name: &[u8], position: Position) -> UnitEntryId {
-        let id = self.unit.add(self.unit.root(), dw::DW_TAG_subprogram);
-        let entry = self.unit.get_mut(id);
-        entry.set(dw::DW_AT_name, AttributeValue::String(name.to_vec()));
-        entry.set(dw::DW_AT_decl_file, AttributeValue::FileIndex(Some(position.file)));
-        entry.set(dw::DW_AT_decl_line, AttributeValue::Udata(position.line.into()));
-        id
+    fn origin(&mut self, inlined: &'a Inlined, table: &mut LineTable) -> u32 {
+        let info = &mut self.entries.info;
+        *self.origins.entry(&inlined.name).or_insert_with(|| {
+            let offset = info.len() as u32;
+            info.push(Abbreviation::Origin.code(false));
+            put_string(info, &inlined.name);
+            put_position(info, table.position(inlined.file, inlined.line));
+            put_unsigned(info, dw::DW_INL_inlined.0);
+            offset
+        })
     }
 }
 
-fn set_generation(entry: &mut DebuggingInformationEntry, column: dw::DwAt, member: &Member) {
-    if member.generation > 0 {
-        entry.set(column, AttributeValue::Udata(member.generation.into()));
+fn first_own_line(lines: &Lines, table: &mut LineTable) -> Position {
+    match lines.rows.iter().find(|row| row.inlined.is_none() && row.line.is_some()) {
+        Some(row) => table.position(row.file, row.line),
+        None => table.position(None, None),
     }
+}
+
+fn put_position(out: &mut Vec<u8>, position: Position) {
+    put_unsigned(out, position.file);
+    put_unsigned(out, position.line);
 }

@@ -1,83 +1,135 @@
 //! The addresses of each inlined call, which in DWARF include those of all the calls inside it.
 
+use std::iter::successors;
 use std::ops::Range;
 
 use crate::model::{CallSite, Lines};
 
-/// gimli and every reader recurse on the depth. HotSpot, which goes deepest, stops near 100.
+/// Every reader recurses on the depth, as the writer does. HotSpot, which goes deepest, stops near 100.
 const MOST_DEPTH: u32 = 256;
 /// A row can start a range at every level. Real ones start two or three on average.
 const MOST_RANGES_PER_ROW: usize = 32;
 
-/// A node of the inline tree, as it is written.
+/// The inline tree of one compiled function, as it is written. Calls are given by their index.
+#[derive(Default)]
+pub struct InlineTree {
+    /// One for each of the function's `lines.inlined`.
+    pub calls: Vec<InlinedCall>,
+    /// The first call with code that lies in the compiled function itself.
+    pub first_call: Option<usize>,
+    /// Offsets in the compiled function, each with the index of its call's next range.
+    ranges: Vec<(Range<u32>, Option<usize>)>,
+}
+
+#[derive(Default)]
 pub struct InlinedCall {
-    /// The index of an earlier call, unless it lies in the compiled function itself.
+    /// An earlier call, unless it lies in the compiled function itself.
     pub parent: Option<usize>,
+    /// These two lead only to calls that have code.
+    pub first_child: Option<usize>,
+    pub next_sibling: Option<usize>,
     pub site: CallSite,
-    /// Offsets in the compiled function, rising. Empty if the call has no code.
-    pub ranges: Vec<Range<u32>>,
+    first_range: Option<usize>,
+    last_range: Option<usize>,
     /// The first byte that is not of a call inside it.
-    pub first_own_byte: Option<u32>,
+    first_own_byte: Option<u32>,
     depth: u32,
 }
 
-/// One call for each of `lines.inlined`, in a function of `size` bytes.
-///
-/// A tree beyond the limits loses middle frames, and the lines of the calls that skip them. Every
-/// byte keeps its innermost function.
-pub fn calls(lines: &Lines, size: u32) -> Vec<InlinedCall> {
-    let mut calls = nest(lines, MOST_DEPTH);
-    if !add_ranges(&mut calls, lines, size) {
-        calls = nest(lines, 1);
-        add_ranges(&mut calls, lines, size);
-    }
-    calls
-}
-
-fn nest(lines: &Lines, most_depth: u32) -> Vec<InlinedCall> {
-    let mut calls: Vec<InlinedCall> = Vec::with_capacity(lines.inlined.len());
-    for inlined in &lines.inlined {
-        let parent = inlined.parent.map(|index| index as usize);
-        let (parent, site, depth) = match parent.map(|index| calls.get(index)) {
-            None => (None, inlined.call, 1),
-            Some(Some(caller)) if caller.depth < most_depth => {
-                (parent, inlined.call, caller.depth + 1)
-            }
-            Some(Some(caller)) => (caller.parent, CallSite::default(), caller.depth),
-            Some(None) => (None, CallSite::default(), 1),
-        };
-        calls.push(InlinedCall { parent, site, ranges: Vec::new(), first_own_byte: None, depth });
-    }
-    calls
-}
-
-/// Returns whether the ranges are few enough.
-fn add_ranges(calls: &mut [InlinedCall], lines: &Lines, size: u32) -> bool {
-    let most = lines.rows.len() * MOST_RANGES_PER_ROW + calls.len();
-    let mut count = 0;
-    let mut runs = lines.rows.chunk_by(|a, b| a.inlined == b.inlined).peekable();
-    while let Some(run) = runs.next() {
-        let start = run[0].offset;
-        let end = runs.peek().map_or(size, |next| next[0].offset);
-        let mut next = run[0].inlined.map(|index| index as usize);
-        if let Some(innermost) = next.and_then(|index| calls.get_mut(index)) {
-            innermost.first_own_byte.get_or_insert(start);
+impl InlineTree {
+    /// Makes this the tree of a function of `size` bytes.
+    ///
+    /// A tree beyond the limits loses middle frames, and the lines of the calls that skip them. Every
+    /// byte keeps its innermost function.
+    pub fn fill(&mut self, lines: &Lines, size: u32) {
+        self.nest(lines, MOST_DEPTH);
+        if !self.calls.is_empty() && !self.add_ranges(lines, size) {
+            self.nest(lines, 1);
+            self.add_ranges(lines, size);
         }
-        while let Some(call) = next.and_then(|index| calls.get_mut(index)) {
-            match call.ranges.last_mut() {
-                Some(last) if last.end == start => last.end = end,
-                _ => {
-                    call.ranges.push(start..end);
-                    count += 1;
+        self.first_call = None;
+        for index in (0..self.calls.len()).rev() {
+            if self.has_code(index) {
+                let first = match self.calls[index].parent {
+                    Some(parent) => &mut self.calls[parent].first_child,
+                    None => &mut self.first_call,
+                };
+                self.calls[index].next_sibling = first.replace(index);
+            }
+        }
+    }
+
+    pub fn has_code(&self, call: usize) -> bool {
+        self.calls[call].first_range.is_some()
+    }
+
+    /// They rise.
+    pub fn ranges(&self, call: usize) -> impl Iterator<Item = &Range<u32>> {
+        let indexes = successors(self.calls[call].first_range, |&index| self.ranges[index].1);
+        indexes.map(|index| &self.ranges[index].0)
+    }
+
+    /// The offset at which a call that has code is entered.
+    pub fn entry(&self, call: usize) -> u32 {
+        let first = self.ranges(call).next().map_or(0, |range| range.start);
+        self.calls[call].first_own_byte.unwrap_or(first)
+    }
+
+    fn nest(&mut self, lines: &Lines, most_depth: u32) {
+        self.calls.clear();
+        self.ranges.clear();
+        for inlined in &lines.inlined {
+            let parent = inlined.parent.map(|index| index as usize);
+            let (parent, site, depth) = match parent.map(|index| self.calls.get(index)) {
+                None => (None, inlined.call, 1),
+                Some(Some(caller)) if caller.depth < most_depth => {
+                    (parent, inlined.call, caller.depth + 1)
                 }
-            }
-            next = call.parent;
-        }
-        if count > most {
-            return false;
+                Some(Some(caller)) => (caller.parent, CallSite::default(), caller.depth),
+                Some(None) => (None, CallSite::default(), 1),
+            };
+            self.calls.push(InlinedCall { parent, site, depth, ..InlinedCall::default() });
         }
     }
-    true
+
+    /// Returns whether the ranges are few enough.
+    fn add_ranges(&mut self, lines: &Lines, size: u32) -> bool {
+        let Self { calls, ranges, .. } = self;
+        let most = lines.rows.len() * MOST_RANGES_PER_ROW + calls.len();
+        let mut runs = lines.rows.chunk_by(|a, b| a.inlined == b.inlined).peekable();
+        while let Some(run) = runs.next() {
+            let start = run[0].offset;
+            let end = runs.peek().map_or(size, |next| next[0].offset);
+            let mut next = run[0].inlined.map(|index| index as usize);
+            if let Some(innermost) = next.and_then(|index| calls.get_mut(index)) {
+                innermost.first_own_byte.get_or_insert(start);
+            }
+            while let Some(call) = next.and_then(|index| calls.get_mut(index)) {
+                call.add_range(start..end, ranges);
+                next = call.parent;
+            }
+            if ranges.len() > most {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+impl InlinedCall {
+    fn add_range(&mut self, range: Range<u32>, all: &mut Vec<(Range<u32>, Option<usize>)>) {
+        let new = Some(all.len());
+        match self.last_range.map(|index| &mut all[index]) {
+            Some((last, _)) if last.end == range.start => {
+                last.end = range.end;
+                return;
+            }
+            Some((_, next)) => *next = new,
+            None => self.first_range = new,
+        }
+        self.last_range = new;
+        all.push((range, None));
+    }
 }
 
 #[cfg(test)]
@@ -215,7 +267,9 @@ mod tests {
     #[test]
     fn rows_that_go_in_and_out_of_a_deep_chain_make_few_ranges() {
         let lines = tree(&chain(200), &[None, Some(199)].repeat(500));
-        assert_eq!(calls(&lines, 1000).iter().map(|call| call.ranges.len()).sum::<usize>(), 500);
+        let mut written = InlineTree::default();
+        written.fill(&lines, 1000);
+        assert_eq!(written.ranges.len(), 500);
         assert_eq!(read_back(&lines)[999], ["f199 /199.js:7", "outer /outer.js:0"]);
     }
 }

@@ -11,8 +11,8 @@
 
 mod anchored;
 mod builder;
+mod encoding;
 mod file;
-mod fragment;
 mod functions;
 mod inlining;
 mod kind;

@@ -66,6 +66,7 @@ pub(super) fn add(
         symbol.st_size = compilations[compilations.len() - 1].end() - member.offset;
         encoder.symbol(&mut symbols, &symbol);
     }
+    file.reserve(names.bytes.len() + symbols.len());
     let names = file.add_section(".strtab", encoder.strtab_section_header(), &names.bytes);
     file.add_section(".symtab", encoder.symtab_section_header(names, local_count), &symbols);
 

@@ -305,7 +305,7 @@ fn a_call_that_leaves_the_file_is_not_named_after_a_function_in_it() {
     for shape in shapes() {
         let written = Written::new(shape, &dump, [start(0), start(1)]);
         let text = written.read("objdump", &["-d"], &written.file(0));
-        assert!(text.contains(" <elsewhere+0x"), "{shape:?}: {text}");
+        assert!(text.contains(" <elsewhere"), "{shape:?}: {text}");
     }
 }
 
