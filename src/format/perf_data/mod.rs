@@ -1,5 +1,4 @@
 //! perf.data in file and pipe form, and the record streams of the directory form.
-#![allow(dead_code, unused_imports)] // Until samples are rewritten.
 
 mod compression;
 mod edit;

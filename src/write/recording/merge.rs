@@ -8,7 +8,7 @@ use crate::format::perf_data::{Record, kind};
 use crate::model::{Moment, Time};
 use crate::read::recording::{Recording, Span};
 use crate::util::Progress;
-use crate::write::mmaps::Mappings;
+use crate::write::mmaps::{Mappings, NewMapping};
 
 const PHASE: &str = "writing the recording";
 /// How much is copied between two reports of progress.
@@ -146,10 +146,13 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
                 stream.put_mapping(&new, is_compressed)
             })?;
         }
-        match &mut self.rewriting {
-            Some(rewriting) => stream.put(rewriting.apply(record, moment), is_compressed),
-            None => stream.put(record.bytes, is_compressed),
+        let Some(rewriting) = &mut self.rewriting else {
+            return stream.put(record.bytes, is_compressed);
+        };
+        if let Some(mapping) = rewriting.mapping_before(moment) {
+            stream.put_mapping(&NewMapping { time: moment.time, mapping }, is_compressed)?;
         }
+        stream.put(rewriting.apply(record, moment), is_compressed)
     }
 }
 

@@ -12,5 +12,4 @@ mod stream;
 
 pub use destination::{Destination, write_small_file};
 pub use folder::copy_kernel_files;
-#[allow(unused_imports)]
 pub use rewrite::Rewriter;

@@ -1,5 +1,6 @@
 //! Changes samples on their way out.
 
+use crate::format::perf_data::side_band::Mapping;
 use crate::format::perf_data::{Record, Sample, SampleEdit, drop_stack_copies, feature, kind};
 use crate::model::Moment;
 use crate::read::recording::{Recording, SampleContext};
@@ -10,6 +11,11 @@ pub trait Rewriter {
 
     /// Is called in file order for the samples of known processes, with an empty `edit`.
     fn rewrite(&mut self, sample: &Sample, context: SampleContext, edit: &mut SampleEdit);
+
+    /// A mapping that must come just before the record at this moment. Is called in file order.
+    fn mapping_before(&mut self, _: Moment) -> Option<Mapping<'_>> {
+        None
+    }
 }
 
 pub struct Rewriting<'a> {
@@ -26,6 +32,10 @@ impl<'a> Rewriting<'a> {
 
     pub fn drops_stack_copies(&self) -> bool {
         self.rewriter.drops_stack_copies()
+    }
+
+    pub fn mapping_before(&mut self, moment: Moment) -> Option<Mapping<'_>> {
+        self.rewriter.mapping_before(moment)
     }
 
     /// The bytes that take the place of `record`.

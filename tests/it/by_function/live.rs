@@ -14,13 +14,18 @@ fn slowed(source: &str) -> String {
 }
 
 /// Each run has a folder of its own.
-fn record(file: &str, source: &str, workload: impl Fn(&Scratch, &mut Command)) -> Injected {
+fn record(
+    file: &str,
+    source: &str,
+    workload: impl Fn(&Scratch, &mut Command),
+) -> (Scratch, Injected) {
     let scratch = Scratch::new();
     scratch.write(file, source);
     let mut command = recorder().record_command(&scratch);
     workload(&scratch, command.args(["-k", "mono"]));
     output_of(&mut command);
-    scratch.inject(&["--by-function", "--only-sampled"])
+    let injected = scratch.inject(&["--by-function"]);
+    (scratch, injected)
 }
 
 /// A row of `perf diff`. A function that one run lacks has only one of the numbers.
@@ -61,9 +66,9 @@ fn assert_diff_finds(
     hot: &[&str],
     workload: impl Fn(&Scratch, &mut Command),
 ) {
-    let first = record(file, source, &workload);
-    let again = record(file, source, &workload);
-    let slower = record(file, &slowed(source), &workload);
+    let (_, first) = record(file, source, &workload);
+    let (_, again) = record(file, source, &workload);
+    let (_, slower) = record(file, &slowed(source), &workload);
     for perf in perfs() {
         let rows = diff(perf, &first, &slower);
         assert_eq!(rows[0].symbol, hot[0], "{perf:?}: {rows:#?}");
@@ -116,30 +121,77 @@ fn a_slower_lambda_of_the_jvm_is_the_first_row() {
     });
 }
 
-#[test]
-fn dwarf_stacks_stay_as_they_are_under_stable_names() {
-    need(&["node"]);
-    let scratch = Scratch::new();
-    scratch.write("app.js", CLUSTER);
-    let mut command = recorder().record_command(&scratch);
-    command.args(["-k", "mono", "-F", "99", "--call-graph", "dwarf,4096", "node", "--perf-prof"]);
-    output_of(command.args(["--perf-prof-unwinding-info", "app.js"]));
-    let apart = scratch.inject_as("perf.data", "apart", &["--only-sampled"]);
-    let merged = scratch.inject(&["--by-function", "--strict"]);
-    assert_eq!(merged.warnings().iter().filter(|code| **code == "rows-apart").count(), 1);
+/// `culprit` must be the first row, though most of its samples are in the code of `caller`.
+fn assert_inlined_culprit_is_found(
+    file: &str,
+    source: &str,
+    [culprit, caller]: [&str; 2],
+    workload: impl Fn(&Scratch, &mut Command),
+) {
+    let first = record(file, source, &workload);
+    let slower = record(file, &slowed(source), &workload);
     for perf in perfs() {
-        let depths = |stacks: &[Printed]| -> Vec<usize> {
-            let hot = stacks
-                .iter()
-                .filter(|sample| sample.frames.first().is_some_and(|leaf| leaf.contains("parse ")));
-            hot.map(|sample| sample.frames.len()).collect()
-        };
-        let stacks = perf.stacks(&merged.output);
-        assert!(
-            stacks
-                .iter()
-                .any(|sample| sample.frames.len() > 1 && sample.frames[0] == "parse app.js in Body")
+        let rows = diff(perf, &first.1, &slower.1);
+        assert_eq!(rows[0].symbol, culprit, "{perf:?}: {rows:#?}");
+        assert!(rows[0].baseline.is_some() && rows[0].change > Some(10.0), "{rows:#?}");
+    }
+    let compiled = slower.0.inject_as("perf.data", "compiled", &["--only-sampled"]);
+    let (hottest, _) =
+        report_rows(perf(), &compiled.output).into_iter().max_by_key(|row| row.1).unwrap();
+    assert!(!hottest.contains("culprit"), "it was not inlined");
+    let stacks = perf().stacks(&slower.1.output);
+    assert!(
+        stacks
+            .iter()
+            .any(|sample| sample.frames.get(..2).is_some_and(|top| top == [culprit, caller]))
+    );
+}
+
+#[test]
+fn a_slower_inlined_function_of_node_is_the_first_row() {
+    need(&["node"]);
+    let source = include_str!("../../programs/inlined.js");
+    let names = ["culprit app.js", "run app.js"];
+    assert_inlined_culprit_is_found("app.js", source, names, |_, command| {
+        command.args(["-g", "node", "--perf-prof", "app.js"]);
+    });
+}
+
+#[test]
+fn a_slower_inlined_method_of_the_jvm_is_the_first_row() {
+    need(&["javac", "java"]);
+    let source = include_str!("../../programs/Inlined.java");
+    let names = ["Inlined.culprit(int)", "Inlined.run(int)"];
+    assert_inlined_culprit_is_found("Inlined.java", source, names, |scratch, command| {
+        output_of(scratch.program("javac").arg("Inlined.java"));
+        scratch.run(&["jvm-agent", "agent.so"]).success();
+        let agent = format!("-agentpath:{}=.", scratch.path("agent.so").display());
+        command.args(["-g", "java", &agent, "-XX:+PreserveFramePointer", "Inlined"]);
+    });
+}
+
+#[test]
+fn dwarf_stacks_become_call_chains_whose_rows_merge() {
+    need(&["node"]);
+    let (scratch, injected) = record("app.js", CLUSTER, |_, command| {
+        command.args(["-F", "199", "--call-graph", "dwarf,8192", "node", "--perf-prof"]);
+        command.args(["--perf-prof-unwinding-info", "--interpreted-frames-native-stack", "app.js"]);
+    });
+    let size = |path: &Path| path.metadata().unwrap().len();
+    assert!(size(&injected.output) * 5 < size(&scratch.path("perf.data")));
+    for perf in perfs() {
+        let rows = report_rows(perf, &injected.output);
+        assert_eq!(
+            rows.iter().filter(|(name, _)| name.starts_with("parse ")).count(),
+            2,
+            "{rows:?}"
         );
-        assert_eq!(depths(&stacks), depths(&perf.stacks(&apart.output)), "{perf:?}");
+        let mut stacks = perf.stacks(&injected.output);
+        stacks.retain(|sample| sample.frames[0].starts_with("parse "));
+        // The module's own code calls it, and Node's loader that.
+        let is_whole = |sample: &&Printed| {
+            sample.frames[1].ends_with(" app.js") && sample.frames[2].contains("_compile ")
+        };
+        assert!(stacks.iter().filter(is_whole).count() * 10 > stacks.len() * 9, "{stacks:?}");
     }
 }

@@ -1,7 +1,9 @@
 //! `--by-function`, and the report's list of sampled functions.
 
+mod annotation;
 mod corpus;
 mod files;
+mod frames;
 mod live;
 mod names;
 

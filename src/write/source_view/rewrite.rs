@@ -1,0 +1,124 @@
+//! Gives samples the addresses of the image, and maps that into their processes.
+
+use super::sites::{FirstSample, Site, SiteFinder};
+use super::{Image, SourceView, image};
+use crate::api::{Code, Warning};
+use crate::format::perf_data::side_band::Mapping;
+use crate::format::perf_data::{Sample, SampleEdit, context};
+use crate::model::Moment;
+use crate::read::recording::{Recording, SampleContext};
+use crate::resolve::naming::Resolver;
+use crate::resolve::stacks::Stacks;
+use crate::util::counted;
+use crate::write::elf_files::StoredImage;
+use crate::write::recording::Rewriter;
+
+/// perf reads no more of a call chain than this, unless it is given `--max-stack`.
+const DEFAULT_MAX_STACK: usize = 127;
+
+pub struct SampleRewriter<'run> {
+    finder: SiteFinder<'run>,
+    image: Option<&'run (Image, StoredImage)>,
+    /// Those that are still to come.
+    first_samples: &'run [FirstSample],
+    /// The new form of the finder's chain, from its outermost word.
+    chain: Vec<u64>,
+    /// How much of that each word of the finder's and those before it have become.
+    ends: Vec<usize>,
+    samples: u64,
+    /// The samples whose chains have more than [`DEFAULT_MAX_STACK`] frames, and the most that
+    /// any has.
+    deep_samples: u64,
+    most_frames: usize,
+}
+
+impl<'run> SampleRewriter<'run> {
+    pub fn new(
+        view: &'run SourceView,
+        recording: &Recording,
+        resolver: &'run Resolver<'run>,
+        stacks: Option<&'run Stacks>,
+    ) -> Self {
+        Self {
+            finder: SiteFinder::new(recording, resolver, stacks),
+            image: view.image.as_ref(),
+            first_samples: &view.first_samples,
+            chain: Vec::new(),
+            ends: Vec::new(),
+            samples: recording.samples,
+            deep_samples: 0,
+            most_frames: 0,
+        }
+    }
+
+    /// Tells of the chains that perf would cut, if over 5% of the samples have one.
+    pub fn warning(&self) -> Option<Warning> {
+        if self.deep_samples * 20 <= self.samples {
+            return None;
+        }
+        let cause = format!(
+            "with their inlined functions, the call chains of {} have more than the {DEFAULT_MAX_STACK} frames that perf reads by default",
+            counted(self.deep_samples, "sample")
+        );
+        let advice = format!("give perf report and perf script --max-stack {}", self.most_frames);
+        Some(Warning::new(Code::CHAINS_DEEP, &cause, &advice))
+    }
+
+    /// The addresses that stand for a site, from the innermost function's.
+    fn frames(&self, site: Option<Site>) -> Option<impl Iterator<Item = u64> + use<'run>> {
+        self.image?.0.frames(site?)
+    }
+
+    fn note_depth(&mut self) {
+        if self.chain.len() > DEFAULT_MAX_STACK {
+            let frames = self.chain.iter().filter(|&&word| !context::is_marker(word)).count();
+            self.deep_samples += u64::from(frames > DEFAULT_MAX_STACK);
+            self.most_frames = self.most_frames.max(frames);
+        }
+    }
+}
+
+impl Rewriter for SampleRewriter<'_> {
+    fn drops_stack_copies(&self) -> bool {
+        true
+    }
+
+    fn rewrite(&mut self, sample: &Sample, seen: SampleContext, edit: &mut SampleEdit) {
+        let sampled = self.finder.sampled_site(seen);
+        edit.ip = self.frames(sampled).and_then(|mut frames| frames.next());
+
+        let kept = self.finder.follow_chain(sample, seen);
+        self.ends.truncate(kept);
+        self.chain.truncate(self.ends.last().copied().unwrap_or(0));
+        for old in &self.finder.chain[kept..] {
+            let start = self.chain.len();
+            match self.frames(old.site) {
+                Some(frames) => self.chain.extend(frames),
+                None => self.chain.push(old.word),
+            }
+            self.chain[start..].reverse();
+            self.ends.push(self.chain.len());
+        }
+        edit.chain.extend(self.chain.iter().rev());
+        self.note_depth();
+    }
+
+    fn mapping_before(&mut self, moment: Moment) -> Option<Mapping<'_>> {
+        let (first, later) = self.first_samples.split_first()?;
+        if first.moment.sequence != moment.sequence {
+            return None;
+        }
+        self.first_samples = later;
+        let (image, stored) = self.image?;
+        Some(Mapping {
+            pid: first.pid.0,
+            tid: first.tid.0,
+            start: image::ADDRESS,
+            len: image.end(),
+            path: &stored.recorded_path,
+            build_id: Some(&stored.build_id),
+            is_executable: true,
+            ..Mapping::default()
+        })
+    }
+}
