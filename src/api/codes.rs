@@ -84,7 +84,7 @@ codes! {
     FEATURE_DROPPED = advisory "feature-dropped";
     UNKNOWN_RECORDS = advisory "unknown-records";
     NOT_INJECTED = advisory "not-injected";
-    ROWS_APART = advisory "rows-apart";
+    CHAINS_DEEP = advisory "chains-deep";
     UNWIND_REUSED = advisory "unwind-reused";
     STACKS_CUT = advisory "stacks-cut";
     MAP_UNDATED = advisory "map-undated";

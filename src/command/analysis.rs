@@ -13,6 +13,7 @@ use crate::resolve::symbols::Symbols;
 use crate::util::Progress;
 use crate::write::mmaps::{MmapPlan, PerfMemory};
 use crate::write::plan::Plan;
+use crate::write::source_view;
 
 pub struct Analysis<'run> {
     pub recording: &'run Recording<'run>,
@@ -35,6 +36,9 @@ pub fn analyse<T>(
 ) -> Result<T> {
     let input = Input::open(&options.input)?;
     let recording = &Recording::read(&input)?;
+    if options.by_function {
+        source_view::check_rewritable(recording, options)?;
+    }
     progress.end_phase("read recording");
     let discovery = &ownership::assign(recording, discover(recording, options)?)?;
     let Discovery { jit_code, files, .. } = discovery;

@@ -15,6 +15,7 @@ use crate::write::call_chains::{AllStacks, CollidingStacks};
 use crate::write::elf_files;
 use crate::write::mmaps::Mappings;
 use crate::write::recording::Destination;
+use crate::write::source_view::{SampleRewriter, SourceView};
 
 /// Writes the ELF files for a recording's JIT code, and then a new recording that maps them.
 ///
@@ -55,19 +56,24 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         let calls = Calls::new(recording, resolver, symbols, analysis.binaries, &analysis.usage)?;
         progress.end_phase("name calls");
         let (stored, sampled) = rayon::join(
-            || elf_files::write(plan, symbols, &calls, recording, options, &protected, progress),
+            || {
+                let view = write_source_view(analysis, &calls, options, &protected)?;
+                elf_files::write(plan, symbols, &calls, recording, options, &protected, progress)
+                    .map(|stored| (stored, view))
+            },
             || if reporting.is_read { Sampled::of(analysis) } else { Ok(Sampled::default()) },
         );
         progress.end_phase("write ELFs");
-        let written = stored.and_then(|stored| {
+        let written = stored.and_then(|(stored, view)| {
             let mut mappings = Mappings::new(resolver, mmaps, plan, &stored, &calls.unmappings);
-            let warnings = write(analysis, options, &mut destination, &mut mappings, progress)?;
-            Ok((warnings, stored.note()))
+            let warnings =
+                write(analysis, view.as_ref(), options, &mut destination, &mut mappings, progress)?;
+            Ok((warnings, stored.note(), view.is_some_and(|view| view.has_image())))
         });
         let stack_counts = report::count_stacks(analysis, options);
         // An input that changed is the cause of whatever else went wrong.
         analysis.inputs().try_for_each(Mapped::check_unchanged)?;
-        let (warnings, note) = written?;
+        let (warnings, note, has_image) = written?;
         let sampled = sampled?;
         let stack_counts = stack_counts?;
         destination.publish()?;
@@ -77,20 +83,42 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         outcome.add_cut_stacks(recording, options, &stack_counts);
         outcome.report.warnings.extend(warnings);
         outcome.report.warnings.extend(super::kept_scripts::keep(analysis, options));
+        outcome.report.elf_files += u64::from(has_image);
         outcome.notes.extend(note);
         Ok(outcome)
     })
 }
 
+fn write_source_view(
+    analysis: &Analysis,
+    calls: &Calls,
+    options: &Options,
+    protected: &ProtectedPaths,
+) -> Result<Option<SourceView>> {
+    let Analysis { recording, resolver, stacks, symbols, .. } = analysis;
+    if !options.by_function {
+        return Ok(None);
+    }
+    SourceView::write(recording, resolver, stacks.as_ref(), symbols, calls, options, protected)
+        .map(Some)
+}
+
 /// Writes the recording, with those of its samples rewritten that need it.
 fn write(
     analysis: &Analysis,
+    view: Option<&SourceView>,
     options: &Options,
     destination: &mut Destination,
     mappings: &mut Mappings,
     progress: &Progress,
 ) -> Result<Vec<Warning>> {
     let Analysis { recording, resolver, stacks, plan, .. } = analysis;
+    if let Some(view) = view {
+        let mut rewriter = SampleRewriter::new(view, recording, resolver, stacks.as_ref());
+        let mut warnings = destination.write(recording, mappings, Some(&mut rewriter), progress)?;
+        warnings.extend(view.warning().into_iter().chain(rewriter.warning()));
+        return Ok(warnings);
+    }
     if let Some(stacks) = stacks
         && are_converted(recording, options)
     {

@@ -11,6 +11,8 @@ pub const SOURCE_MAP_BYTES: u64 = 256 << 20;
 pub const SOURCES_PER_MAP: usize = 500_000;
 /// Keeps every count of its lines within 32 bits.
 pub const V8_LOG_BYTES: u64 = 16 << 30;
+/// The sampled code that the image of `--by-function` holds.
+pub const IMAGE_CODE_BYTES: usize = 256 << 20;
 /// How many forks and execs back a process's inherited code is traced.
 pub const ANCESTORS: usize = 256;
 
@@ -41,11 +43,6 @@ pub fn recompressed_bytes(size: u64) -> u64 {
 /// How many bytes of moved functions may be copied, for dumps of `size` bytes in all.
 pub fn copied_bytes(size: u64) -> u64 {
     size.saturating_mul(4).saturating_add(256 << 20)
-}
-
-/// How many zeros may stand in for missing code, for dumps and maps of `size` bytes in all.
-pub fn missing_code_bytes(size: u64) -> u64 {
-    size.saturating_mul(64).saturating_add(8 << 20)
 }
 
 /// How many mappings a recording of `size` bytes may hold. Only a compressed one can exceed this:

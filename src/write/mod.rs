@@ -7,3 +7,4 @@ pub mod elf_files;
 pub mod mmaps;
 pub mod plan;
 pub mod recording;
+pub mod source_view;

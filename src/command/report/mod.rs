@@ -77,11 +77,6 @@ pub fn of(analysis: &Analysis, options: &Options, sampled: Sampled) -> Outcome {
         let cause = "--only-sampled keeps every function, since aux trace can show any of them";
         outcome.warn(Code::AUX_KEEPS_ALL, cause, "use --pack for fewer files");
     }
-    if options.by_function && plan.files.iter().any(|file| file.kind.is_anchored()) {
-        let cause = "functions have their stable names but a row for each compilation, as DWARF stacks need a file for each stretch of addresses";
-        let advice = "compare such runs with `perf diff -s symbol`, or record with -g for one row";
-        outcome.warn(Code::ROWS_APART, cause, advice);
-    }
     if !analysis.mmaps.is_restored {
         let cause =
             "JIT memory is mapped again too often for all names to be restored for aux trace";

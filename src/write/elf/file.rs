@@ -36,7 +36,7 @@ impl<'a> ElfFile<'a> {
 
         let labels = labels::of(members, target);
         let (mut file, arrangement) = match kind {
-            Kind::Single { .. } | Kind::Movable { .. } | Kind::Pack | Kind::ByFunction { .. } => {
+            Kind::Single { .. } | Kind::Movable { .. } | Kind::Pack | Kind::SourceView => {
                 plain::lay_out(target, kind, members, &labels)?
             }
             Kind::AnchoredSingle { .. } => {
@@ -49,7 +49,7 @@ impl<'a> ElfFile<'a> {
         };
         units::add(&mut file, members, lines_of, &arrangement);
         file.add_attributes();
-        symbols::add(&mut file, kind, members, &labels, &arrangement);
+        symbols::add(&mut file, members, &labels, &arrangement);
         let mut parts = file.finish(arrangement.file_type)?;
 
         let id_range = parts.head.len() - BUILD_ID_LEN..parts.head.len();

@@ -17,9 +17,8 @@ pub enum Kind {
     /// Functions one after another, which all have code or all have none. Their offsets start at
     /// [`first_offset`](super::first_offset) and go on at [`next_offset`](super::next_offset).
     Pack,
-    /// The same, where neighbours with one name share one symbol. If the first member has code,
-    /// others may still have none, and zeros lie in their place.
-    ByFunction { number: u64 },
+    /// The same for the source functions of `--by-function`, linked where the file is mapped.
+    SourceView,
     /// One function at offset 0, in a file that covers its addresses and no more.
     AnchoredSingle { number: u64 },
     /// Functions that lie as they did at run time, each at its distance from the extent's start.

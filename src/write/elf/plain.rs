@@ -51,13 +51,10 @@ pub(super) fn lay_out<'a>(
     let has_code = members[0].code.is_some();
     let start = members[0].offset;
     let end = members[members.len() - 1].end();
-    let is_by_function = matches!(kind, Kind::ByFunction { .. });
     let are_alike = members.iter().all(|member| member.code.is_some() == has_code);
-    require(are_alike || is_by_function && has_code, "only some have code")?;
+    require(are_alike, "only some have code")?;
     require(start >= first_offset(has_code), "the first lies in the headers")?;
-    // samply takes each entry for the start of a function, which would cut a merged symbol up.
     let has_frames = has_code
-        && !is_by_function
         && end < REACH_OF_FRAMES
         && members.iter().any(|member| !member.unwind_entries.is_empty());
 
@@ -65,7 +62,8 @@ pub(super) fn lay_out<'a>(
     let mut file = Builder::new(target, 1 + usize::from(has_frames));
     // Readers that place the file by its mapping use the ordinary addresses. perf gets a second
     // set, which the shifted module covers. A longer function would overlap its own copy.
-    let run_time_base = run_time_base(target, members);
+    let placed = if matches!(kind, Kind::SourceView) { &members[..1] } else { members };
+    let run_time_base = run_time_base(target, placed);
     let is_movable = matches!(kind, Kind::Movable { .. }) && end - start <= OFFLINE_SHIFT;
     let second_base =
         if is_movable { run_time_base.map(|base| base + OFFLINE_SHIFT) } else { None };

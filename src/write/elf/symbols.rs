@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
 use super::labels::{Label, member_at};
-use super::{Arrangement, Kind, Member};
+use super::{Arrangement, Member};
 
 /// The start of every file's strings, and where each of these names lies in it.
 const FIXED_NAMES: &[u8] = b"\0$a\0$t\0elsewhere\0";
@@ -21,7 +21,6 @@ const ELSEWHERE: u32 = 7;
 
 pub(super) fn add(
     file: &mut Builder,
-    kind: &Kind,
     members: &[Member],
     labels: &[Label],
     arrangement: &Arrangement,
@@ -57,13 +56,11 @@ pub(super) fn add(
         encoder.symbol(&mut symbols, &it);
     });
     let local_count = (symbols.len() as u64 / encoder.sym_size()) as u32;
-    let merges = matches!(kind, Kind::ByFunction { .. });
-    for (index, compilations) in members.chunk_by(|a, b| merges && a.name == b.name).enumerate() {
-        let member = &compilations[0];
+    for (index, member) in members.iter().enumerate() {
         let mut symbol = in_member(index, names.push(&member.name), member.offset);
         symbol.st_info = elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC);
         symbol.st_value |= u64::from(is_arm && member.is_thumb);
-        symbol.st_size = compilations[compilations.len() - 1].end() - member.offset;
+        symbol.st_size = member.size.into();
         encoder.symbol(&mut symbols, &symbol);
     }
     file.reserve(names.bytes.len() + symbols.len());

@@ -18,18 +18,14 @@ use crate::os::{Folder, file_id, folder_of, id_at};
 use crate::read::recording::Recording;
 use crate::resolve::symbols::Symbols;
 use crate::write::elf::Kind;
-use crate::write::plan::{Plan, PlannedFile};
+use crate::write::plan::PlannedFile;
 
 pub const PREFIX: &str = "jitted-";
+pub const IMAGE_NAME: &str = "jitted-code.so";
 const LONGEST_NAME: usize =
-    2 * "jitted-0123456789abcdef/".len() + "jitted-code-4294967295.so".len();
+    "jitted-0123456789abcdef/jitted-4294967295-pack-0123456789abcdef.so".len();
 /// A subfolder's name depends on the run, so a second or third is already rare.
 const MOST_SUBFOLDERS: u32 = 1000;
-
-/// The folder that a file gets to itself, if its name is the same in every run.
-pub fn own_folder(file: &PlannedFile, build_id: &BuildId) -> Option<String> {
-    matches!(file.kind, Kind::ByFunction { .. }).then(|| folder_name(build_id))
-}
 
 fn folder_name(hash: &[u8]) -> String {
     format!("{PREFIX}{}", hex::encode(&hash[..8]))
@@ -41,7 +37,7 @@ pub fn push_name(out: &mut Vec<u8>, pid: Pid, file: &PlannedFile, build_id: &Bui
         Kind::Single { number } | Kind::Movable { number } | Kind::AnchoredSingle { number } => {
             write!(out, "{PREFIX}{pid}-{number}.so")
         }
-        Kind::ByFunction { number } => write!(out, "{PREFIX}code-{number}.so"),
+        Kind::SourceView => write!(out, "{IMAGE_NAME}"),
         Kind::Pack | Kind::AnchoredPack(_) => {
             write!(out, "{PREFIX}{pid}-pack-{}.so", hex::encode(&build_id[..8]))
         }
@@ -104,16 +100,11 @@ pub struct ElfFolders {
 
 impl ElfFolders {
     pub fn new(
-        plan: &Plan,
+        needed: BTreeSet<JitFileId>,
         symbols: &Symbols,
         recording: &Recording,
         options: &Options,
     ) -> Result<Self> {
-        let needed: BTreeSet<_> = plan
-            .files
-            .iter()
-            .map(|file| symbols.jit_code.jit_file_id(plan.members(file)[0]))
-            .collect();
         let mut hasher = blake3::Hasher::new();
         let processes = &recording.processes;
         for number in [processes.first_time.0, processes.last_time.0, recording.samples] {

@@ -5,6 +5,7 @@
 //! starts again in a subfolder of its own, under the same names.
 
 mod folders;
+mod image;
 mod taken;
 mod worker;
 
@@ -12,6 +13,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use folders::ElfFolders;
+pub use image::{StoredImage, store_image};
 use index_vec::{IndexVec, index_vec};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -58,7 +60,8 @@ pub fn write<'run>(
     protected: &ProtectedPaths,
     progress: &Progress,
 ) -> Result<Stored<'run>> {
-    let mut folders = ElfFolders::new(plan, symbols, recording, options)?;
+    let needed = plan.files.iter().map(|file| symbols.jit_code.jit_file_id(plan.members(file)[0]));
+    let mut folders = ElfFolders::new(needed.collect(), symbols, recording, options)?;
     let cache_folder = options.buildid_dir.as_deref().filter(|_| !plan.files.is_empty());
     let cache = cache_folder.map(Cache::open).transpose()?;
     let protected = protected.named(folders::PREFIX);
@@ -108,9 +111,6 @@ impl Stored<'_> {
         let matched = self.jit_code.jit_file_id(plan.members(planned)[0]);
         path.clear();
         self.folders.of(matched).push_recorded(path, &planned.kind);
-        if let Some(folder) = folders::own_folder(planned, &self.build_ids[file]) {
-            path.extend(folder.bytes().chain(*b"/"));
-        }
         folders::push_name(
             path,
             self.jit_code.matched_files[matched].pid,

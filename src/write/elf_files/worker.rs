@@ -10,7 +10,7 @@ use crate::api::setting::ELF_DIR;
 use crate::api::{Error, Result};
 use crate::model::{ElfId, FunctionId};
 use crate::os::{Access, Existing, Folder, Mapped, Staged};
-use crate::write::elf::{Cfi, Contents, ElfFile, Extent, Kind, Member};
+use crate::write::elf::{Cfi, Contents, ElfFile, Extent, Member};
 use crate::write::plan::PlannedFile;
 
 /// Why a job ends early.
@@ -87,13 +87,10 @@ impl<'a> Worker<'a> {
         );
         let name = OsStr::from_bytes(&self.name);
         let failed = |error| Error::writing(&elf_folder.path, error, ELF_DIR);
-        let shared = match self.folder.take() {
+        let folder = match self.folder.take() {
             Some((number, folder)) if number == elf_folder.number => folder,
             _ => elf_folder.open().map_err(failed)?,
         };
-        let own = folders::own_folder(file, build_id).map(|own| shared.descend([own.as_ref()]));
-        let own = own.transpose().map_err(failed)?;
-        let folder = own.as_ref().unwrap_or(&shared);
         let path = || folder.path().join(name);
         if let Some(protected) = self.job.protected {
             protected.check(&path(), ELF_DIR)?;
@@ -107,13 +104,13 @@ impl<'a> Worker<'a> {
                 .try_for_each(Mapped::check_unchanged)
         };
         let may_exist = file.kind.code_index().is_none() || self.job.is_taken(file);
-        if !put(built, folder, name, access, may_exist, check_inputs)? {
+        if !put(built, &folder, name, access, may_exist, check_inputs)? {
             return Err(Stop::Collision(*build_id));
         }
         if let Some(cache) = self.job.cache {
             cache.enter(&path(), build_id, access)?;
         }
-        self.folder = Some((elf_folder.number, shared));
+        self.folder = Some((elf_folder.number, folder));
         Ok(())
     }
 
@@ -162,16 +159,13 @@ impl<'a> Worker<'a> {
             generation: self.job.plan.generation(id, planned),
             has_lines: symbols.has_lines(id),
             unwind_entries: file.unwind_entries(function),
-            calls: match planned.kind {
-                Kind::ByFunction { .. } => None,
-                _ => self.job.calls.of(id),
-            },
+            calls: self.job.calls.of(id),
         }
     }
 }
 
 /// Makes `name` hold `built`. Returns false if it holds something else.
-fn put(
+pub fn put(
     built: &ElfFile,
     folder: &Folder,
     name: &OsStr,

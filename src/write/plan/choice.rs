@@ -31,6 +31,10 @@ impl Choice {
             is_anchored: vec![false; jit_code.functions.len()].into(),
             moves_without_unwinding: 0,
         };
+        // The source view has a file of its own kind, and maps no compilation.
+        if options.by_function {
+            return choice;
+        }
         let mut budget = CopyBudget(Some(request.copy_budget()));
         for (id, function) in jit_code.functions.iter_enumerated() {
             let is_seen = usage.is_seen(id);

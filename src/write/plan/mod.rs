@@ -1,6 +1,5 @@
 //! Decides which ELF files there will be, and where in them each function lies.
 
-mod by_function;
 mod choice;
 mod generations;
 mod numbers;
@@ -82,11 +81,7 @@ impl Plan {
             colliding: FxHashSet::default(),
             left_to_binaries: 0,
         };
-        match symbols.stable_names() {
-            // An unwinder needs each function at its own address.
-            Some(_) if !request.is_unwound => by_function::add(&mut plan, request, &choice),
-            _ => packs::add(&mut plan, request, &choice),
-        }
+        packs::add(&mut plan, request, &choice);
         plan.add_singles(request, &choice.with_storage(Storage::Single).collect::<Vec<_>>());
         for id in choice.with_storage(Storage::Shared) {
             plan.slots[id] = plan.slots[id - request.jit_code.functions[id].distance_to_load()];
@@ -110,7 +105,7 @@ impl Plan {
     /// What tells a member of `file` from the functions that held its addresses before it.
     pub fn generation(&self, id: FunctionId, file: &PlannedFile) -> u16 {
         // hotspot, which alone needs it, cannot read a plain pack.
-        let is_plain_pack = matches!(file.kind, Kind::Pack | Kind::ByFunction { .. });
+        let is_plain_pack = matches!(file.kind, Kind::Pack);
         if is_plain_pack { 0 } else { self.generations.get(&id).copied().unwrap_or(0) }
     }
 

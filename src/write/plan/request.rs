@@ -79,9 +79,7 @@ impl<'run> Request<'run> {
     }
 
     pub fn is_packed(&self, id: FunctionId) -> bool {
-        self.options.pack
-            || self.options.by_function
-            || self.jit_code.matched_file_of(id).is_fallback()
+        self.options.pack || self.jit_code.matched_file_of(id).is_fallback()
     }
 
     /// What a further copy of a function costs, in bytes.
@@ -112,7 +110,7 @@ impl<'run> Request<'run> {
 }
 
 /// Gives equal keys equal numbers.
-pub fn number_alike(keys: impl Iterator<Item = impl Eq + Hash>) -> IndexVec<JitFileId, usize> {
+fn number_alike(keys: impl Iterator<Item = impl Eq + Hash>) -> IndexVec<JitFileId, usize> {
     let mut known = IndexSet::new();
     keys.map(|key| known.insert_full(key).0).collect()
 }
