@@ -74,7 +74,7 @@ impl<'run> Calls<'run> {
             let mut callees = Callees::new(resolver, binaries);
             loads.iter().enumerate().filter_map(move |(index, &id)| {
                 symbols.prefetch_after(loads, index);
-                Some((id, targets_of(id, symbols, &mut callees)?))
+                Some((id, find_targets(id, symbols, &mut callees)?))
             })
         });
         let mut targets: FxHashMap<_, _> = found.collect();
@@ -87,8 +87,17 @@ impl<'run> Calls<'run> {
 
     /// By rising target. `None` if no sample shows the function, or its code cannot be read.
     pub fn of(&self, id: FunctionId) -> Option<Vec<Call<'_>>> {
+        Some(self.targets_of(id)?.iter().map(|target| self.call(target)).collect())
+    }
+
+    /// The same, with only the distance of each target.
+    pub fn distances(&self, id: FunctionId) -> Option<impl Iterator<Item = i64>> {
+        Some(self.targets_of(id)?.iter().map(|target| target.distance))
+    }
+
+    fn targets_of(&self, id: FunctionId) -> Option<&[Target]> {
         let load = id - self.symbols.jit_code.functions[id].distance_to_load();
-        Some(self.targets.get(&load)?.iter().map(|target| self.call(target)).collect())
+        Some(self.targets.get(&load)?)
     }
 
     fn call(&self, target: &Target) -> Call<'_> {
@@ -104,7 +113,7 @@ impl<'run> Calls<'run> {
     }
 }
 
-fn targets_of(id: FunctionId, symbols: &Symbols, callees: &mut Callees) -> Option<Box<[Target]>> {
+fn find_targets(id: FunctionId, symbols: &Symbols, callees: &mut Callees) -> Option<Box<[Target]>> {
     let function = &symbols.jit_code.functions[id];
     let file = symbols.file(id);
     let instructions = InstructionSet::of(file.target.machine, file.target.is_64)?;

@@ -14,6 +14,7 @@
 //!   labels too.
 //! - Where both happen at once, the address gets no name. A label of any `.text` would make objdump
 //!   start a new function there (`is_valid_next_sym`), and LNT reads sections of no other name.
+//!   The plan spaces the members so that this is rare.
 
 use super::Member;
 use crate::format::instructions::InstructionSet;

@@ -5,6 +5,7 @@ mod generations;
 mod numbers;
 mod packs;
 mod request;
+mod spacing;
 mod unwinding;
 
 use std::ops::Range;
@@ -20,6 +21,7 @@ use crate::api::Options;
 use crate::model::{ElfId, FunctionId};
 use crate::read::binaries::Binaries;
 use crate::read::recording::Recording;
+use crate::resolve::calls::Calls;
 use crate::resolve::samples::Usage;
 use crate::resolve::symbols::Symbols;
 use crate::write::elf;
@@ -66,9 +68,10 @@ impl Plan {
         binaries: &Binaries,
         symbols: &Symbols,
         usage: &Usage,
+        calls: &Calls,
         options: &Options,
     ) -> Self {
-        let request = &Request::new(recording, binaries, symbols, usage, options);
+        let request = &Request::new(recording, binaries, symbols, usage, calls, options);
         let choice = Choice::new(request);
         let mut plan = Self {
             files: IndexVec::new(),

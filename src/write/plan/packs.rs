@@ -1,6 +1,7 @@
 //! Packs that hold their functions back to back.
 
 use super::choice::{Choice, Storage};
+use super::spacing::Spacing;
 use super::{Plan, Request};
 use crate::model::FunctionId;
 use crate::write::elf;
@@ -23,6 +24,7 @@ pub fn add(plan: &mut Plan, request: &Request, choice: &Choice) {
 
 fn add_group(plan: &mut Plan, request: &Request, ids: impl Iterator<Item = FunctionId>) {
     let mut offset = 0;
+    let mut spacing = Spacing::new(request, MOST_WEIGHT.into());
     for (index, id) in ids.enumerate() {
         let function = &request.jit_code.functions[id];
         let weight = request.weight(id);
@@ -31,7 +33,9 @@ fn add_group(plan: &mut Plan, request: &Request, ids: impl Iterator<Item = Funct
         if index == 0 || !is_in_span || !plan.has_room(MOST_MEMBERS, weight) {
             plan.start_file(Kind::Pack);
             offset = first;
+            spacing.clear();
         }
+        offset = spacing.place(id, offset);
         plan.add_member(id, offset, weight);
         offset = elf::next_offset(offset, function.size);
     }

@@ -10,6 +10,7 @@ use crate::model::{FunctionId, JitFileId};
 use crate::os::folder_of;
 use crate::read::binaries::Binaries;
 use crate::read::recording::{Processes, Recording};
+use crate::resolve::calls::Calls;
 use crate::resolve::ownership::JitCode;
 use crate::resolve::samples::Usage;
 use crate::resolve::stacks::are_converted;
@@ -22,6 +23,7 @@ pub struct Request<'run> {
     pub jit_code: &'run JitCode,
     pub symbols: &'run Symbols<'run>,
     pub usage: &'run Usage,
+    pub calls: &'run Calls<'run>,
     pub options: &'run Options,
     /// Whether perf will unwind stack copies through the files, which calls for anchored ones.
     pub is_unwound: bool,
@@ -47,6 +49,7 @@ impl<'run> Request<'run> {
         binaries: &'run Binaries,
         symbols: &'run Symbols,
         usage: &'run Usage,
+        calls: &'run Calls,
         options: &'run Options,
     ) -> Self {
         let files = symbols.by_jit_file.iter().map(|of_file| of_file.file);
@@ -60,6 +63,7 @@ impl<'run> Request<'run> {
             jit_code: symbols.jit_code,
             symbols,
             usage,
+            calls,
             options,
             // With aux trace every function counts as seen, and none is known to be in a stack.
             is_unwound: recording.events.have_stack_copies()

@@ -127,21 +127,11 @@ fn check_machine(machine: &Machine) {
 
         let text = output_of(scratch.program(machine.objdump).arg("-d").args(scratch.elves()));
         let shown = branches_by_function(&text);
-        let is_plain_pack = fields == 0 && !mode.is_empty();
-        let mut unnamed = 0;
         for &function in &sampled {
             let own = format!("f{function}");
             let (_, shown) = shown.iter().find(|(name, _)| *name == own).unwrap();
-            let expected = &expected[function as usize];
-            let context = format!("{mode:?} {fields}: {own} has {shown:?}, not {expected:?}");
-            assert_eq!(shown.len(), expected.len(), "{context}");
-            for (shown, expected) in shown.iter().zip(expected).filter(|(a, b)| a != b) {
-                assert!(is_plain_pack && shown.is_empty(), "{context}: {expected}");
-                unnamed += 1;
-            }
+            assert_eq!(*shown, expected[function as usize], "{mode:?} {fields}: {own}");
         }
-        // Targets that meet inside a third function have no name, and here very many meet.
-        assert!(unnamed < sampled.len() * STEPS as usize / 3, "{unnamed}");
         if fields == 0 && mode == ["--pack"] {
             check_llvm(&scratch, &order);
         }
