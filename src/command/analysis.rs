@@ -5,6 +5,7 @@ use crate::os::Mapped;
 use crate::read::binaries::Binaries;
 use crate::read::discovery::discover;
 use crate::read::recording::{Input, Recording};
+use crate::resolve::calls::Calls;
 use crate::resolve::naming::Resolver;
 use crate::resolve::ownership::{self, Discovery};
 use crate::resolve::samples::Usage;
@@ -18,12 +19,12 @@ use crate::write::source_view;
 pub struct Analysis<'run> {
     pub recording: &'run Recording<'run>,
     pub discovery: &'run Discovery,
-    pub binaries: &'run Binaries<'run>,
-    pub symbols: Symbols<'run>,
+    pub symbols: &'run Symbols<'run>,
     pub resolver: &'run Resolver<'run>,
     /// `None` unless the samples hold copies of the stack that can be unwound here.
     pub stacks: Option<Stacks<'run>>,
     pub usage: Usage,
+    pub calls: Calls<'run>,
     pub mmaps: MmapPlan,
     pub plan: Plan,
 }
@@ -44,7 +45,7 @@ pub fn analyse<T>(
     let Discovery { jit_code, files, .. } = discovery;
     progress.end_phase("read sources");
     let binaries = &Binaries::new(recording, options);
-    let (symbols, matched) = rayon::join(
+    let (ref symbols, matched) = rayon::join(
         || Symbols::new(jit_code, files, options, input.main.owner()),
         || {
             let appearance = |id| discovery.appearance(id);
@@ -60,11 +61,13 @@ pub fn analyse<T>(
     let (ref resolver, usage, mmaps) = matched?;
     progress.end_phase("match samples");
 
+    let calls = Calls::new(recording, resolver, symbols, binaries, &usage)?;
+    progress.end_phase("name calls");
     let stacks = Stacks::new(recording, discovery, resolver, binaries);
-    let plan = Plan::new(recording, binaries, &symbols, &usage, options);
+    let plan = Plan::new(recording, binaries, symbols, &usage, &calls, options);
     progress.end_phase("plan files");
     then(
-        &Analysis { recording, discovery, binaries, symbols, resolver, stacks, usage, mmaps, plan },
+        &Analysis { recording, discovery, symbols, resolver, stacks, usage, calls, mmaps, plan },
         progress,
     )
 }

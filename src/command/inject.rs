@@ -8,7 +8,6 @@ use super::report::{Outcome, Sampled};
 use crate::api::setting::OUTPUT;
 use crate::api::{Options, Report, Result, Warning};
 use crate::os::{Mapped, PathKind, ProtectedPaths};
-use crate::resolve::calls::Calls;
 use crate::resolve::stacks::are_converted;
 use crate::util::Progress;
 use crate::write::call_chains::{AllStacks, CollidingStacks};
@@ -40,7 +39,7 @@ pub struct Reporting<'a> {
 pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> Result<Outcome> {
     let output = output_path(options);
     analyse(options, progress, |analysis, progress| {
-        let Analysis { recording, plan, symbols, resolver, mmaps, .. } = analysis;
+        let Analysis { recording, plan, symbols, resolver, calls, mmaps, .. } = analysis;
         let mut protected = ProtectedPaths::default();
         protected.add_input(&options.input);
         analysis.inputs().for_each(|input| protected.add_input(input.path()));
@@ -53,12 +52,10 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
         protected.add_output(&output);
         let mut destination = Destination::prepare(&output, recording)?;
 
-        let calls = Calls::new(recording, resolver, symbols, analysis.binaries, &analysis.usage)?;
-        progress.end_phase("name calls");
         let (stored, sampled) = rayon::join(
             || {
-                let view = write_source_view(analysis, &calls, options, &protected)?;
-                elf_files::write(plan, symbols, &calls, recording, options, &protected, progress)
+                let view = write_source_view(analysis, options, &protected)?;
+                elf_files::write(plan, symbols, calls, recording, options, &protected, progress)
                     .map(|stored| (stored, view))
             },
             || if reporting.is_read { Sampled::of(analysis) } else { Ok(Sampled::default()) },
@@ -91,11 +88,10 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
 
 fn write_source_view(
     analysis: &Analysis,
-    calls: &Calls,
     options: &Options,
     protected: &ProtectedPaths,
 ) -> Result<Option<SourceView>> {
-    let Analysis { recording, resolver, stacks, symbols, .. } = analysis;
+    let Analysis { recording, resolver, stacks, symbols, calls, .. } = analysis;
     if !options.by_function {
         return Ok(None);
     }
