@@ -1,5 +1,6 @@
 //! Draws the stacks of a recording, or their change since another. Stock perf gives the names.
 
+mod abridged;
 mod perf_script;
 mod svg;
 mod tree;
@@ -7,7 +8,8 @@ mod tree;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use self::tree::{Kind, NodeId, Run, Tree};
+use self::abridged::Stacks;
+use self::tree::{FrameId, Kind, NodeId, Run, Tree};
 use crate::api::{Code, Error, ErrorKind, Result, Warning};
 use crate::os::{Access, PathKind};
 use crate::read::recording::{Input, Recording};
@@ -43,15 +45,13 @@ pub fn recording_in(path: PathBuf) -> PathBuf {
 
 impl Graph {
     pub fn read(request: &Request) -> Result<Self> {
-        let mut access = check(&request.recording)?;
-        let mut title = shown(&request.recording);
         let mut tree = Tree::default();
+        let (mut access, without_jit) = add_run(request, &request.recording, Run::Main, &mut tree)?;
+        let mut title = shown(&request.recording);
         if let Some(base) = &request.base {
-            access = access.and(check(base)?);
+            access = access.and(add_run(request, base, Run::Base, &mut tree)?.0);
             title = format!("{title} compared with {}", shown(base));
-            perf_script::read(request, base, &mut tree, Run::Base)?;
         }
-        let without_jit = perf_script::read(request, &request.recording, &mut tree, Run::Main)?;
         let root = choose_event(request, &tree)?;
 
         let mut notes = Vec::new();
@@ -79,15 +79,49 @@ impl Graph {
     }
 }
 
-/// Our own reader says better than perf what is wrong with a file.
-fn check(path: &Path) -> Result<Access> {
+/// Gives the recording's permissions, and how many samples were left out for want of a JIT frame.
+fn add_run(request: &Request, path: &Path, run: Run, tree: &mut Tree) -> Result<(Access, u64)> {
     if PathKind::of(path).is_open() {
         let advice = "save the recording in a file first";
         return Err(Error::new(ErrorKind::WrongFormat, path, "is a stream", advice));
     }
     let input = Input::open(path)?;
-    Recording::read(&input)?;
-    Ok(input.access())
+    let (copy, mut stacks) = Stacks::abridge(&Recording::read(&input)?)?.unzip();
+    let mut printed = perf_script::read(request, path, copy.zip(stacks.as_mut()), tree)?;
+    let stacks = stacks.unwrap_or_default();
+    if !stacks.are_all_named() {
+        printed = perf_script::read(request, path, None, tree)?;
+    }
+
+    let mut without_jit = 0;
+    for ((head, frames), samples) in printed.whole {
+        without_jit += add_stack(request, tree, head, frames.into_iter().rev(), (run, samples));
+    }
+    for ((head, stack), samples) in printed.abridged {
+        without_jit += add_stack(request, tree, head, stacks.frames(stack).rev(), (run, samples));
+    }
+    Ok((input.access(), without_jit))
+}
+
+/// Tells how many of the samples it left out.
+fn add_stack(
+    request: &Request,
+    tree: &mut Tree,
+    [event, thread]: [FrameId; 2],
+    frames: impl Iterator<Item = FrameId>,
+    (run, samples): (Run, u64),
+) -> u64 {
+    if !request.is_jit_only {
+        tree.add([event, thread].into_iter().chain(frames), run, samples);
+        return 0;
+    }
+    let is_jit = |&frame: &FrameId| matches!(tree.kind(frame), Kind::Jit | Kind::UnnamedJit);
+    let frames: Vec<_> = frames.filter(is_jit).collect();
+    if frames.is_empty() {
+        return samples;
+    }
+    tree.add([event].into_iter().chain(frames), run, samples);
+    0
 }
 
 /// The one that was asked for, or else the one with the most samples.

@@ -3,16 +3,19 @@
 //! A sample is a line `THREAD TID EVENT:`, and then a line `ADDRESS SYMBOL (FILE)` after a tab for
 //! each frame. Without a call chain, the one frame is on the first line.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread;
 
+use indexmap::IndexMap;
 use memchr::{memchr, memmem};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Request;
-use super::tree::{FrameId, Kind, Run, Tree};
+use super::abridged::Stacks;
+use super::tree::{FrameId, Kind, Tree};
 use crate::api::{Error, ErrorKind, Result};
 use crate::util::printable;
 
@@ -21,16 +24,35 @@ const MOST_FRAMES: &str = "8192";
 const UNKNOWN: &[u8] = b"[unknown]";
 const LONGEST_COMPLAINT: u64 = 4096;
 
-/// Adds a recording's samples to `tree`, and tells how many were left out for want of a JIT frame.
-pub fn read(request: &Request, recording: &Path, tree: &mut Tree, run: Run) -> Result<u64> {
+/// What perf printed, each with how often. A head is an event and a thread.
+#[derive(Default)]
+pub struct Printed {
+    /// By head, and then by frames from the innermost.
+    pub whole: IndexMap<([FrameId; 2], Vec<FrameId>), u64, FxBuildHasher>,
+    /// By head, and then by the number of a stack of the abridged recording.
+    pub abridged: IndexMap<([FrameId; 2], u32), u64, FxBuildHasher>,
+}
+
+/// Reads `recording`, or else its abridged `copy`. The frames are entered in `tree`.
+pub fn read(
+    request: &Request,
+    recording: &Path,
+    copy: Option<(File, &mut Stacks)>,
+    tree: &mut Tree,
+) -> Result<Printed> {
     let mut command = Command::new(&request.perf);
     // With inlined frames, perf would read the debug data of every native binary, for minutes.
     command.args(["script", "--no-inline", "--max-stack", MOST_FRAMES]);
-    command.args(["-F", "comm,tid,event,ip,sym,dso", "-i"]).arg(recording);
+    command.args(["-F", "comm,tid,event,ip,sym,dso", "-i"]);
+    let (file, stacks) = copy.unzip();
+    match file {
+        Some(file) => command.arg("/proc/self/fd/0").stdin(file),
+        None => command.arg(recording).stdin(Stdio::null()),
+    };
     if let Some(folder) = &request.symfs {
         command.arg("--symfs").arg(folder);
     }
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let cannot_run = |error| {
         let advice = "install perf, or name it with --perf";
         Error::new(ErrorKind::Read, &request.perf, "cannot be run", advice).caused_by(error)
@@ -38,7 +60,7 @@ pub fn read(request: &Request, recording: &Path, tree: &mut Tree, run: Run) -> R
     let mut perf = command.spawn().map_err(cannot_run)?;
     let (stdout, stderr) = (perf.stdout.take(), perf.stderr.take());
 
-    let mut parser = Parser::new(tree, run, request.is_jit_only);
+    let mut parser = Parser::new(tree, stacks);
     let (parsed, complaint) = thread::scope(|scope| {
         let complaint = scope.spawn(|| stderr.map(first_bytes).unwrap_or_default());
         let parsed = stdout.map_or(Ok(()), |stdout| parser.read(stdout));
@@ -54,7 +76,7 @@ pub fn read(request: &Request, recording: &Path, tree: &mut Tree, run: Run) -> R
         let advice = "name the perf that recorded it with --perf";
         return Err(Error::new(ErrorKind::Read, recording, &cause, advice));
     }
-    Ok(parser.without_jit)
+    Ok(parser.printed)
 }
 
 /// Reads the rest too, so that perf never waits.
@@ -67,20 +89,20 @@ fn first_bytes(mut stream: impl Read) -> Vec<u8> {
 
 struct Parser<'tree> {
     tree: &'tree mut Tree,
-    run: Run,
-    is_jit_only: bool,
+    stacks: Option<&'tree mut Stacks>,
     /// By `SYMBOL (FILE)`.
     known: FxHashMap<Box<[u8]>, FrameId>,
     /// The present sample's event and thread, and its frames from the innermost.
     head: Option<[FrameId; 2]>,
     frames: Vec<FrameId>,
-    without_jit: u64,
+    last_address: u64,
+    printed: Printed,
 }
 
 impl<'tree> Parser<'tree> {
-    fn new(tree: &'tree mut Tree, run: Run, is_jit_only: bool) -> Self {
-        let known = FxHashMap::default();
-        Self { tree, run, is_jit_only, known, head: None, frames: Vec::new(), without_jit: 0 }
+    fn new(tree: &'tree mut Tree, stacks: Option<&'tree mut Stacks>) -> Self {
+        let (known, printed) = Default::default();
+        Self { tree, stacks, known, head: None, frames: Vec::new(), last_address: 0, printed }
     }
 
     fn read(&mut self, text: impl Read) -> io::Result<()> {
@@ -117,20 +139,20 @@ impl<'tree> Parser<'tree> {
                 frame
             }
         };
-        if !self.is_jit_only || matches!(self.tree.kind(frame), Kind::Jit | Kind::UnnamedJit) {
-            self.frames.push(frame);
-        }
+        self.frames.push(frame);
+        let digits = str::from_utf8(&line[..space]).unwrap_or_default();
+        self.last_address = u64::from_str_radix(digits, 16).unwrap_or(0);
     }
 
     fn end_sample(&mut self) {
-        let frames = self.frames.drain(..).rev();
-        let Some([event, thread]) = self.head.take() else { return };
-        if !self.is_jit_only {
-            self.tree.add([event, thread].into_iter().chain(frames), self.run);
-        } else if frames.len() > 0 {
-            self.tree.add([event].into_iter().chain(frames), self.run);
+        let frames = std::mem::take(&mut self.frames);
+        let Some(head) = self.head.take() else { return };
+        if let Some((stacks, (_, asked))) = self.stacks.as_mut().zip(frames.split_last())
+            && let Some(stack) = stacks.take(self.last_address, asked)
+        {
+            *self.printed.abridged.entry((head, stack)).or_default() += 1;
         } else {
-            self.without_jit += 1;
+            *self.printed.whole.entry((head, frames)).or_default() += 1;
         }
     }
 }

@@ -90,8 +90,8 @@ impl Tree {
         self.frames().any(|frame| frame.kind == kind)
     }
 
-    /// Adds one sample. Its stack starts with its event.
-    pub fn add(&mut self, stack: impl Iterator<Item = FrameId>, run: Run) {
+    /// A stack starts with its event.
+    pub fn add(&mut self, stack: impl Iterator<Item = FrameId>, run: Run, samples: u64) {
         let mut parent = None;
         for (depth, frame) in stack.enumerate() {
             if self.last.get(depth).is_none_or(|&node| self.nodes[node].frame != frame) {
@@ -99,11 +99,11 @@ impl Tree {
                 self.last.truncate(depth);
                 self.last.push(node);
             }
-            self.nodes[self.last[depth]].total[run as usize] += 1;
+            self.nodes[self.last[depth]].total[run as usize] += samples;
             parent = Some(self.last[depth]);
         }
         if let Some(leaf) = parent {
-            self.nodes[leaf].own[run as usize] += 1;
+            self.nodes[leaf].own[run as usize] += samples;
         }
     }
 

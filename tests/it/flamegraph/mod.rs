@@ -103,6 +103,23 @@ fn a_change_shows_both_counts_and_is_red_where_it_grew() {
 }
 
 #[test]
+fn an_address_has_the_name_that_it_had_in_its_process_at_its_time() {
+    let mut recording = Recording::new();
+    let (mut dump, mut other) = (Dump::new(PID), Dump::new(PID + 1));
+    recording.jit_process(PID).jit_process(PID + 1);
+    dump.load(at(10), start(0), "early", &NOPS).load(at(30), start(0), "late", &NOPS);
+    other.load(at(10), start(0), "other", &NOPS);
+    // As from two CPUs, whose buffers are written one after the other.
+    for (pid, time) in [(PID, 20), (PID, 40), (PID + 1, 41), (PID, 21), (PID, 42), (PID, 43)] {
+        recording.chain(pid, at(time), &[start(0) + 8, start(0) + 8]);
+    }
+    let scratch = Scratch::with(&recording, &[&dump, &other]);
+    scratch.inject(&[]);
+    let run = draw(&scratch, perf(), &["--folded", "--jit-only", "perf.data.jitted"]).success();
+    assert_eq!(run.stdout, "early;early 2\nlate;late 3\nother;other 1\n");
+}
+
+#[test]
 fn a_deep_stack_is_whole() {
     let chain = [vec![start(1) + 8; 300], vec![start(0) + 8]].concat();
     let (scratch, _) = injected(&["main", "again"], &[chain]);
