@@ -216,7 +216,11 @@ impl Counter<'_, '_> {
         is_return: bool,
         seen: &SampleContext,
     ) -> Period {
-        let (found, period) = self.find(address, seen);
+        let (found, period) = if is_return && self.source_functions.is_some() {
+            self.find_caller(address, seen)
+        } else {
+            self.find(address, seen)
+        };
         match found {
             Found::NotJit => {}
             Found::Unnamed => self.frames.push(Frame { depth, named: None }),
@@ -262,6 +266,17 @@ impl Counter<'_, '_> {
         let mut named = self.frames.iter().rev().map_while(|frame| frame.named);
         let innermost = named.clone().next();
         Some(named.find(|frame| !frame.is_stub).or(innermost)?.site)
+    }
+
+    /// A call can be a function's last instruction. perf takes the return address as it is, so
+    /// this is only for the rows that are not perf's making.
+    fn find_caller(&mut self, return_address: u64, seen: &SampleContext) -> (Found, Period) {
+        let (at_call, period) = self.find(return_address.wrapping_sub(1), seen);
+        if matches!(at_call, Found::Function(_)) {
+            return (at_call, period);
+        }
+        let (found, Period { after, before }) = self.find(return_address, seen);
+        (found, Period { after: after.max(period.after), before: before.min(period.before) })
     }
 
     #[inline]

@@ -19,8 +19,6 @@ const MOST_STEPS: usize = 32;
 pub struct Scripts {
     /// By the address of each outline.
     standings: Mutex<FxHashMap<usize, Arc<[Standing]>>>,
-    outliner: crate::format::javascript::Outliner,
-    outlines: Mutex<FxHashMap<Vec<u8>, Option<Arc<Outline>>>>,
 }
 
 /// How an item stands among the others of its script.
@@ -35,26 +33,14 @@ struct Standing {
 
 impl Scripts {
     /// `None` if the script's text is not at hand.
-    pub fn mark(&self, _: &Symbols, function: &SourceFunction) -> Option<String> {
+    pub fn mark(&self, symbols: &Symbols, function: &SourceFunction) -> Option<String> {
         // All evaluated scripts share a name such as `<unknown>`, so one's text tells too little.
         if function.file.contains(&b'<') || function.is_top_level() {
             return None;
         }
-        let outline = self.outline(&function.file)?;
-        let point = (function.line.checked_sub(1)?, function.column?.checked_sub(1)?);
-        let (outline, index) = (&*outline, outline.at(point.into()));
+        let (outline, index) = symbols.outlined(function)?;
         let mark = mark(outline, &self.standings(outline), index?, &function.name)?;
         Some(printable(mark.as_bytes()))
-    }
-
-    fn outline(&self, file: &[u8]) -> Option<Arc<Outline>> {
-        let mut known = self.outlines.lock().unwrap_or_else(PoisonError::into_inner);
-        let outline = known.entry(file.to_vec()).or_insert_with(|| {
-            let path = crate::resolve::symbols::path_text(file);
-            let text = crate::os::Mapped::open(path.as_ref()).ok()?;
-            self.outliner.outline(str::from_utf8(&text).ok()?).ok().map(Arc::new)
-        });
-        outline.clone()
     }
 
     fn standings(&self, outline: &Outline) -> Arc<[Standing]> {
