@@ -149,7 +149,6 @@ impl<'run> Symbols<'run> {
 
     /// The outline of the text that a function's position is in, if that is known, and the index of
     /// the function's item.
-    #[allow(dead_code)]
     fn outlined(&self, function: &SourceFunction) -> Option<(&Outline, Option<usize>)> {
         self.scripts.outlined(function)
     }

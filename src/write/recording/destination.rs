@@ -76,7 +76,7 @@ impl Destination {
         progress: &Progress,
     ) -> Result<Vec<Warning>> {
         let rewriting = rewriter.map(|rewriter| Rewriting::new(recording, rewriter));
-        self.write_merged(&mut Merge::new(recording, mappings, rewriting, progress))
+        self.write_merged(&mut Merge::new(recording, Some(mappings), rewriting, progress))
     }
 
     fn write_merged(&self, merge: &mut Merge) -> Result<Vec<Warning>> {
@@ -147,6 +147,18 @@ fn write_by_way_of_spool(merge: &mut Merge, sink: &mut Sink) -> Result<()> {
     spool.rewind().map_err(|error| Error::writing(&folder, error, Spool::SETTING))?;
     sink.attempt(|sink| io::copy(&mut spool, sink))?;
     sink.finish()
+}
+
+/// A private copy of a recording that is one file, with its samples changed.
+pub fn spool_rewritten(recording: &Recording, rewriter: &mut dyn Rewriter) -> Result<File> {
+    let Spool { file, folder } = Spool::new()?;
+    let progress = Progress::new(None);
+    let mut merge =
+        Merge::new(recording, None, Some(Rewriting::new(recording, rewriter)), &progress);
+    let main = &recording.input.main;
+    forms::write_like_input(&mut merge, 0, main, &mut Sink::new(&file, &folder, Spool::SETTING))?;
+    main.check_unchanged()?;
+    Ok(file)
 }
 
 /// Writes `bytes` to a stream, or as a file that appears whole. `setting` is the option that named it.

@@ -16,7 +16,7 @@ const COPY_STEP: usize = 16 << 20;
 
 pub struct Merge<'a, 'data, 'new> {
     pub recording: &'a Recording<'data>,
-    mappings: &'a mut Mappings<'new>,
+    mappings: Option<&'a mut Mappings<'new>>,
     rewriting: Option<Rewriting<'a>>,
     progress: &'a Progress,
     done: u64,
@@ -28,7 +28,7 @@ pub struct Merge<'a, 'data, 'new> {
 impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
     pub fn new(
         recording: &'a Recording<'data>,
-        mappings: &'a mut Mappings<'new>,
+        mappings: Option<&'a mut Mappings<'new>>,
         rewriting: Option<Rewriting<'a>>,
         progress: &'a Progress,
     ) -> Self {
@@ -38,7 +38,9 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
 
     /// Whether the input is sound and gains nothing, so that a plain copy of it is the output.
     pub fn changes_nothing(&self) -> bool {
-        self.mappings.is_empty() && self.rewriting.is_none() && self.is_intact()
+        self.mappings.as_ref().is_none_or(|mappings| mappings.is_empty())
+            && self.rewriting.is_none()
+            && self.is_intact()
     }
 
     pub fn drops_stack_copies(&self) -> bool {
@@ -107,11 +109,12 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
                 })?;
                 self.advance(span.bytes.len());
             }
+            let Some(mappings) = &mut self.mappings else { continue };
             if part == 0 {
-                self.mappings.take_until_time(Time::END, |new| stream.put_mapping(&new, false))?;
+                mappings.take_until_time(Time::END, |new| stream.put_mapping(&new, false))?;
             }
             let end = spans.last().map_or(0, |span| span.sequences.end);
-            self.mappings.take_until_sequence(end, |new| stream.put_mapping(&new, false))?;
+            mappings.take_until_sequence(end, |new| stream.put_mapping(&new, false))?;
         }
         stream.flush()
     }
@@ -123,8 +126,9 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
     }
 
     fn has_mappings_for(&self, span: &Span) -> bool {
-        self.mappings.next_time().is_some_and(|time| time <= span.latest)
-            || self.mappings.next_sequence().is_some_and(|sequence| sequence < span.sequences.end)
+        let Some(mappings) = &self.mappings else { return false };
+        mappings.next_time().is_some_and(|time| time <= span.latest)
+            || mappings.next_sequence().is_some_and(|sequence| sequence < span.sequences.end)
     }
 
     #[inline]
@@ -135,16 +139,18 @@ impl<'a, 'data, 'new> Merge<'a, 'data, 'new> {
         is_compressed: bool,
         stream: &mut Stream,
     ) -> Result<()> {
-        // perf does not sort by this time, so it says nothing of where a mapping belongs.
-        let is_timed = moment.time != Time::START;
-        if is_timed && self.mappings.next_time().is_some_and(|time| time <= moment.time) {
-            self.mappings
-                .take_until_time(moment.time, |new| stream.put_mapping(&new, is_compressed))?;
-        }
-        if self.mappings.next_sequence().is_some_and(|sequence| sequence <= moment.sequence) {
-            self.mappings.take_until_sequence(moment.sequence, |new| {
-                stream.put_mapping(&new, is_compressed)
-            })?;
+        if let Some(mappings) = &mut self.mappings {
+            // perf does not sort by this time, so it says nothing of where a mapping belongs.
+            let is_timed = moment.time != Time::START;
+            if is_timed && mappings.next_time().is_some_and(|time| time <= moment.time) {
+                mappings
+                    .take_until_time(moment.time, |new| stream.put_mapping(&new, is_compressed))?;
+            }
+            if mappings.next_sequence().is_some_and(|sequence| sequence <= moment.sequence) {
+                mappings.take_until_sequence(moment.sequence, |new| {
+                    stream.put_mapping(&new, is_compressed)
+                })?;
+            }
         }
         let Some(rewriting) = &mut self.rewriting else {
             return stream.put(record.bytes, is_compressed);

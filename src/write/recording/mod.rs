@@ -10,6 +10,6 @@ mod rewrite;
 mod sink;
 mod stream;
 
-pub use destination::{Destination, write_small_file};
+pub use destination::{Destination, spool_rewritten, write_small_file};
 pub use folder::copy_kernel_files;
 pub use rewrite::Rewriter;
