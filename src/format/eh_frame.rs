@@ -23,7 +23,7 @@ pub struct Fde<'data> {
 }
 
 impl Fde<'_> {
-    /// The rules of code that keeps `rbp` pointing at its caller's, below the return address.
+    /// The CFI of code that keeps `rbp` pointing at its caller's, below the return address.
     pub const X86_64_FRAME_POINTER: Self = {
         const RBP: u8 = 6;
         const RETURN_ADDRESS: u8 = 16;
@@ -41,7 +41,7 @@ impl Fde<'_> {
     };
 
     /// All that says how to unwind, and nothing that says where.
-    pub fn rules(&self) -> [&[u8]; 3] {
+    pub fn contents(&self) -> [&[u8]; 3] {
         [self.cie.factors, self.cie.instructions, self.instructions]
     }
 

@@ -46,6 +46,16 @@ impl BinaryCfi {
         let (address, eh_frame) = section(&elf, ".eh_frame")?;
         let (_, debug_frame) = section(&elf, ".debug_frame")?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(header_address).set_eh_frame(address);
+        Self::of_sections(machine, file, bases, [header, eh_frame, debug_frame])
+    }
+
+    /// Takes the places in `file` of `.eh_frame_hdr`, `.eh_frame` and `.debug_frame`.
+    pub fn of_sections(
+        machine: Machine,
+        file: &[u8],
+        bases: BaseAddresses,
+        [header, eh_frame, debug_frame]: [Range<usize>; 3],
+    ) -> Option<Self> {
         let eh_frames = as_eh_frame(machine, file.get(eh_frame.clone())?);
         let eh_index = if is_searchable(file.get(header.clone())?, &bases) {
             Index::Header(header)

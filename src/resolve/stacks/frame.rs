@@ -2,7 +2,6 @@
 
 use super::End;
 use super::machine::Machine;
-use crate::format::perf_data::UserStack;
 use crate::util::Endian;
 
 /// The general registers of both machines have lower DWARF numbers than this.
@@ -23,14 +22,15 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub fn sampled(machine: Machine, copy: &UserStack) -> Option<Self> {
-        let address = copy.register(machine.sampled_instruction_pointer())?;
+    /// `sampled` gives a register by perf's number for it.
+    pub fn sampled(machine: Machine, sampled: impl Fn(u32) -> Option<u64>) -> Option<Self> {
+        let address = sampled(machine.sampled_instruction_pointer())?;
         let values = [0; REGISTERS as usize];
         let mut frame =
             Self { machine, address, is_interrupted: true, bottom: 0, values, known: 0 };
         for register in 0..REGISTERS {
             let number = machine.sampled_register(register);
-            frame.set(register, number.and_then(|number| copy.register(number)));
+            frame.set(register, number.and_then(&sampled));
         }
         frame.bottom = frame.get(machine.stack_pointer()).unwrap_or(0);
         Some(frame)
@@ -93,10 +93,10 @@ pub struct Memory<'data> {
 }
 
 impl<'data> Memory<'data> {
-    /// `None` for a 32-bit process, or one whose stack pointer was not sampled or is no user's.
-    pub fn new(frame: &Frame, copy: &UserStack<'data>) -> Option<Self> {
+    /// `None` if the stack pointer was not sampled or is no user's.
+    pub fn new(frame: &Frame, bytes: &'data [u8], is_full: bool) -> Option<Self> {
         let start = frame.get(frame.machine.stack_pointer())?;
-        if copy.is_32_bit || start > u64::MAX / 2 {
+        if start > u64::MAX / 2 {
             return None;
         }
         let address_mask = match frame.machine {
@@ -104,7 +104,7 @@ impl<'data> Memory<'data> {
             // The kernel puts stacks and libraries in the upper half of a process's addresses.
             Machine::Aarch64 => u64::MAX >> (start | frame.address | 1).leading_zeros(),
         };
-        Some(Self { start, bytes: copy.bytes, is_full: copy.is_full, address_mask })
+        Some(Self { start, bytes, is_full, address_mask })
     }
 
     /// Every caller's return address takes a word, but for one in a link register.

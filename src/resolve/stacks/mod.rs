@@ -11,6 +11,8 @@
 mod binary_cfi;
 mod counts;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod machine;
 mod row;
 mod sites;
@@ -28,6 +30,10 @@ use crate::read::binaries::Binaries;
 use crate::read::recording::{Recording, SampleContext};
 use crate::resolve::naming::Resolver;
 use crate::resolve::ownership::Discovery;
+
+/// How many bytes of CFI each word of a copy may cost to unwind. No real stack comes near that, and
+/// it keeps the time for a contrived one in proportion to the recording's size.
+const CFI_PER_CALLER: usize = 1024;
 
 /// Why a stack has no more frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +96,7 @@ impl<'run> Stacks<'run> {
         Some(Self { sites: Sites::new(machine, discovery, resolver, binaries), cache_bits })
     }
 
-    /// One thread's state. It takes at most 4 MiB, however many samples it is given.
+    /// One thread's state. It takes about 4 MiB at most, however many samples it is given.
     pub fn unwinder(&self) -> Unwinder<'_> {
         let entries = std::iter::repeat_with(|| None).take(1 << self.cache_bits).collect();
         let cache = Cache { sites: &self.sites, entries, context: row::Context::new() };
@@ -107,13 +113,15 @@ impl Unwinder<'_> {
     /// `None` if the sample has no user-space registers.
     pub fn unwind(&mut self, sample: &Sample, seen: SampleContext) -> Option<Stack<'_>> {
         let copy = sample.user_stack()?;
-        let frame = Frame::sampled(self.cache.sites.machine, &copy)?;
+        let frame = Frame::sampled(self.cache.sites.machine, |number| copy.register(number))?;
         self.frames.clear();
         self.frames.push(frame.address);
-        let end = match Memory::new(&frame, &copy) {
-            Some(memory) => self.add_callers(frame, &memory, seen.image, seen.moment),
-            None => End::Lost,
-        };
+        let mut end = End::Lost;
+        if !copy.is_32_bit
+            && let Some(memory) = Memory::new(&frame, copy.bytes, copy.is_full)
+        {
+            end = self.add_callers(frame, &memory, seen.image, seen.moment);
+        }
         Some(Stack { frames: &self.frames, end })
     }
 
@@ -136,10 +144,15 @@ impl Unwinder<'_> {
         moment: Moment,
     ) -> End {
         let mut site = self.cache.site(image, frame.address, moment);
+        let mut cfi_left = 4 * row::LONGEST_ENTRY + CFI_PER_CALLER * memory.most_callers();
         // This also keeps the chain within the size of the copy that it stands for.
         while self.frames.len() <= memory.most_callers() {
             let left = match &site.exit {
-                Exit::Cfi(row) => row.leave(&mut frame, memory),
+                Exit::Cfi(row) => {
+                    let Some(left) = cfi_left.checked_sub(row.entry_len) else { break };
+                    cfi_left = left;
+                    row.leave(&mut frame, memory)
+                }
                 Exit::FramePointer => frame.leave_by_frame_pointer(memory),
                 Exit::None(end) => Err(*end),
             };

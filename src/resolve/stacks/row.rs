@@ -24,6 +24,8 @@ pub struct Row {
     /// The registers that the caller has other values in.
     saved: Box<[(u16, Rule)]>,
     pub is_signal_frame: bool,
+    /// How many bytes of CFI it was found in.
+    pub entry_len: usize,
 }
 
 /// The canonical frame address, which is the caller's stack pointer.
@@ -50,7 +52,8 @@ impl Row {
         address: u64,
         context: &mut Context,
     ) -> Option<Self> {
-        if fde.entry_len().max(fde.cie().entry_len()) > LONGEST_ENTRY {
+        let entry_len = fde.entry_len() + fde.cie().entry_len();
+        if entry_len > LONGEST_ENTRY {
             return None;
         }
         let row = fde.unwind_info_for_address(section, bases, context, address).ok()?;
@@ -71,7 +74,14 @@ impl Row {
             }
         }
         let is_signal_frame = fde.is_signal_trampoline();
-        Some(Self { cfa, return_address, return_register, saved: saved.into(), is_signal_frame })
+        Some(Self {
+            cfa,
+            return_address,
+            return_register,
+            saved: saved.into(),
+            is_signal_frame,
+            entry_len,
+        })
     }
 
     /// That of x86-64 code which has saved no register, and has `size` bytes on the stack, its
@@ -83,6 +93,7 @@ impl Row {
             return_register: gimli::X86_64::RA.0,
             saved: Box::default(),
             is_signal_frame: false,
+            entry_len: 0,
         }
     }
 

@@ -35,7 +35,7 @@ impl<'a> Cfi<'a> {
     pub fn hash_of(entries: &[UnwindEntry], address: u64) -> Option<u64> {
         let mut hasher = DefaultHasher::new();
         for entry in entries {
-            (address, entry.offset, entry.size, entry.fde.rules()).hash(&mut hasher);
+            (address, entry.offset, entry.size, entry.fde.contents()).hash(&mut hasher);
         }
         (!entries.is_empty()).then(|| hasher.finish())
     }
