@@ -1,4 +1,4 @@
-//! A profile away from its files: bundles, the build-id cache and `perf archive`. Also the verdict,
+//! A profile away from its files: bundles, the build-id cache and `perf archive`. Also the report,
 //! against what stock perf then shows.
 
 mod for_ci;
@@ -105,7 +105,7 @@ fn a_bundle_gives_names_lines_and_instructions_without_the_originals() {
         assert_eq!(scratch.read("out/perf.data"), scratch.read("perf.data.jitted"));
         let elsewhere = carry_off(scratch);
         assert!(elsewhere.elves().len() <= 2, "{mode:?} took a function that no sample needs");
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             assert_eq!(
                 symbols(&in_bundle(perf, &elsewhere, &["script", "-F", "ip,sym"])),
                 ["hot", "caller"]
@@ -372,7 +372,7 @@ fn with_a_build_id_cache_the_elves_can_be_deleted() {
             scratch.inject(&[mode, &["--buildid-dir", "cache"]].concat());
             remove_elves(&scratch, "");
         }
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             let run = |arguments: &[&str]| {
                 output_of(
                     perf.command(&scratch)
@@ -423,7 +423,7 @@ fn perf_archive_carries_the_elves_to_another_home() {
         );
         elsewhere.write("perf.data", scratch.read("perf.data.jitted"));
         drop(scratch);
-        for perf in perfs() {
+        for perf in perfs_for(mode) {
             assert_eq!(
                 symbols(&output_of(
                     perf.command(&elsewhere).args(["script", "-G", "-F", "ip,sym"])
@@ -435,7 +435,7 @@ fn perf_archive_carries_the_elves_to_another_home() {
 }
 
 #[test]
-fn the_verdict_agrees_with_what_perf_shows() {
+fn the_report_agrees_with_what_perf_shows() {
     let cases = [
         "tiny-move",
         "tiny-fork",
