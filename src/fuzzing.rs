@@ -84,6 +84,11 @@ pub fn code_log(bytes: &[u8]) {
         .for_each(drop);
 }
 
+/// The CFI of a native binary. That of a dump is reached through `pipeline`.
+pub fn cfi(bytes: &[u8]) {
+    crate::resolve::stacks::fuzzing::cfi(bytes);
+}
+
 pub fn oprofile(bytes: &[u8]) {
     jit_file(bytes, JIT_FILE_NAMES[2], Format::Oprofile);
 }

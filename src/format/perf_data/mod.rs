@@ -15,7 +15,7 @@ pub use edit::{SampleEdit, drop_stack_copies};
 pub use event::{Event, Events};
 pub use header::Header;
 pub use record::{Record, kind, record_at};
-pub use sample::{Evidence, Sample, UserStack, context};
+pub use sample::{Evidence, Sample, context};
 
 /// Something in a recording that cannot be read.
 #[derive(Clone, Debug)]
