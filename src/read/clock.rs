@@ -81,8 +81,10 @@ impl Clock {
         let recorded = recording.events.clock;
 
         if history.is_on_wall_clock() {
+            if has_wall_clock(recording) {
+                return Some(Self::SAME).filter(fits);
+            }
             return match recording.header.wall_clock_lead() {
-                _ if has_wall_clock(recording) => Some(Self::SAME).filter(fits),
                 Some(lead) => Some(Self { to: -lead, ..Self::SAME }).filter(fits),
                 None => Some(estimated),
             };

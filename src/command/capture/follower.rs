@@ -161,7 +161,8 @@ impl<'run> Follower<'run> {
             }
         });
         let written = read.map_err(|error| Error::reading(&self.map, error))?;
-        if let Some(last) = self.queue.entries.back_mut().filter(|_| ends_in_entry)
+        if ends_in_entry
+            && let Some(last) = self.queue.entries.back_mut()
             && let Some(written) = written.and_then(dump::time_of)
         {
             last.absent_at = written.min(last.time).max(absent_at);
@@ -203,7 +204,7 @@ impl<'run> Follower<'run> {
         };
         let is_shared = self.is_shared();
         for (code, entry) in codes.into_iter().zip(std::iter::from_fn(|| self.queue.pop())) {
-            let mut code = code.filter(|_| !entry.is_replaced).unwrap_or_default();
+            let mut code = if entry.is_replaced { Vec::new() } else { code.unwrap_or_default() };
             code.truncate(entry.size as usize);
             dump.add(&entry, &code, is_shared);
             self.functions += 1;

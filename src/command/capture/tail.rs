@@ -100,7 +100,7 @@ impl Tail {
             }
         }
         let is_at_end = self.unfinished.is_empty() && bookmark.offset >= metadata.len();
-        Ok(metadata.modified().ok().filter(|_| is_at_end))
+        Ok(if is_at_end { metadata.modified().ok() } else { None })
     }
 }
 

@@ -98,9 +98,11 @@ impl<'run> Matcher<'run> {
         chosen.sort_by_key(|(owner, _)| owner.marker);
         for (owner, parsed) in chosen {
             let marker = markers[owner.marker];
-            let marked_at = marker.time.filter(|_| marker.image == owner.score.image);
+            let marked_at = if marker.image == owner.score.image { marker.time } else { None };
             let mut early_mappers = std::mem::take(&mut early_mappers[owner.file]);
-            early_mappers.retain(|_| !parsed.file.is_captured());
+            if parsed.file.is_captured() {
+                early_mappers.clear();
+            }
             early_mappers.sort_unstable();
             self.add(Match {
                 parsed,
@@ -191,9 +193,10 @@ impl<'run> Matcher<'run> {
         let own =
             own.and_then(|own| if own.postdates(dump, marker) { Err(ELSEWHERE) } else { Ok(own) });
         let own = own.or_else(|reason| {
-            Score::by_start(dump, marker, recording)
-                .filter(|_| dump.file.pid == Some(pid))
-                .ok_or(reason)
+            if dump.file.pid != Some(pid) {
+                return Err(reason);
+            }
+            Score::by_start(dump, marker, recording).ok_or(reason)
         });
         let other_pid = dump.file.pid.filter(|&other| other != pid);
         let other = other_pid

@@ -89,7 +89,7 @@ impl Matcher<'_> {
         let is_oprofile = oprofile::pid_in_name(name).is_some();
         let format = if is_oprofile { Format::Oprofile } else { Format::Jitdump };
         let stated = jitdump::Header::parse(bytes).map(|header| Pid(header.pid));
-        let named = number_in_name(name).filter(|_| is_oprofile || is_dump_name(name));
+        let named = if is_oprofile || is_dump_name(name) { number_in_name(name) } else { None };
         let is_dump = matches!(sniff(bytes), FileKind::Jitdump | FileKind::Oprofile);
         let foreign = |pid| is_dump.then(|| Foreign { path: path.clone(), format, pid: Some(pid) });
         let recorded = |pid| Some((pid, *self.processes.images_of(pid).last()?));
@@ -102,7 +102,7 @@ impl Matcher<'_> {
         let may_be_contained = pid < FIRST_HOST_PID;
         let read = file.and_then(|file| self.finder.parse(file, format));
         let Some((score, parsed)) = self.score_by_pid(&read, last).zip(read.ok()) else {
-            return foreign(pid).filter(|_| may_be_contained);
+            return if may_be_contained { foreign(pid) } else { None };
         };
         let own = fingerprints(pid, &parsed.file);
         if own.iter().any(|fingerprint| known.contains(fingerprint)) {

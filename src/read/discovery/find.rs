@@ -64,8 +64,8 @@ impl<'run> Finder<'run> {
     pub fn at_known_paths(&self, image: ImageId, recorded: &Path) -> Vec<(FileId, PathBuf)> {
         let name = recorded.file_name().unwrap_or_default();
         let image = &self.recording.processes.images[image];
-        let root = os::process_root(image.pid.0)
-            .filter(|_| image.exited.is_none() && image.replaced.is_none());
+        let is_running = image.exited.is_none() && image.replaced.is_none();
+        let root = if is_running { os::process_root(image.pid.0) } else { None };
         let inside = root.map(|root| root.join(recorded.strip_prefix("/").unwrap_or(recorded)));
         existing(
             [self.recording.input.folder().join(name), recorded.to_owned()]

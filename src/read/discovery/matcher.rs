@@ -127,6 +127,9 @@ impl<'run> Matcher<'run> {
         files: Vec<Foreign>,
         is_marked: impl Fn(ImageId, Pid) -> bool,
     ) {
+        if files.is_empty() {
+            return;
+        }
         let unmatched = self.unmatched();
         let read = |file: &Foreign| {
             (!unmatched.is_empty()).then(|| self.finder.read(&file.path, file.format).ok())?
@@ -136,7 +139,7 @@ impl<'run> Matcher<'run> {
             parsed.iter().enumerate().filter_map(|(number, file)| Some((number, file.as_ref()?))),
         );
         let mut candidates = vec![Vec::new(); files.len()];
-        for &image in unmatched.iter().filter(|_| !files.is_empty()) {
+        for &image in &unmatched {
             shortlist
                 .in_memory_of(self.processes, image)
                 .into_iter()

@@ -25,18 +25,21 @@ impl Input {
         let failed = |error| Error::reading(path, error);
         let kind = PathKind::of(path);
         let is_directory = kind != PathKind::Standard && path.is_dir();
-        let main = match kind {
-            _ if is_directory && !path.join("data").exists() => {
-                let cause = "is a folder with no `data` file, where a perf recording was expected";
-                let advice = format!("give {INPUT} the perf.data itself");
-                return Err(Error::new(ErrorKind::WrongFormat, path, cause, &advice));
+        if is_directory && !path.join("data").exists() {
+            let cause = "is a folder with no `data` file, where a perf recording was expected";
+            let advice = format!("give {INPUT} the perf.data itself");
+            return Err(Error::new(ErrorKind::WrongFormat, path, cause, &advice));
+        }
+        let main = if is_directory {
+            Mapped::open(&path.join("data"))?
+        } else {
+            match kind {
+                PathKind::Standard => open_stream(os::standard_input().map_err(failed)?, path)?,
+                PathKind::Fifo | PathKind::Descriptor => {
+                    open_stream(File::open(path).map_err(failed)?, path)?
+                }
+                _ => Mapped::open(path)?,
             }
-            _ if is_directory => Mapped::open(&path.join("data"))?,
-            PathKind::Standard => open_stream(os::standard_input().map_err(failed)?, path)?,
-            PathKind::Fifo | PathKind::Descriptor => {
-                open_stream(File::open(path).map_err(failed)?, path)?
-            }
-            _ => Mapped::open(path)?,
         };
         let parts = if is_directory { part_paths(path).map_err(failed)? } else { Vec::new() };
         let parts = parts.iter().map(|part| Mapped::open(part)).collect::<Result<_>>()?;
@@ -55,7 +58,7 @@ impl Input {
     }
 
     pub fn access(&self) -> Access {
-        let folder = fs::metadata(&self.path).ok().filter(|_| self.is_directory);
+        let folder = if self.is_directory { fs::metadata(&self.path).ok() } else { None };
         let folder = folder.as_ref().map(Access::of);
         self.parts.iter().map(Mapped::access).chain(folder).fold(self.main.access(), Access::and)
     }

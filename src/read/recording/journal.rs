@@ -122,13 +122,13 @@ impl Journal {
     }
 
     fn area(&mut self, mapping: &side_band::Mapping) -> Area {
-        let sharing = match mapping.inode {
-            _ if !mapping.is_shared => Sharing::Private,
-            Some(inode) => {
+        let sharing = match (mapping.is_shared, mapping.inode) {
+            (false, _) => Sharing::Private,
+            (true, Some(inode)) => {
                 let path = FxBuildHasher.hash_one(mapping.path);
                 Sharing::Known(self.shared.id(SharedName::Inode(inode, path)))
             }
-            None => Sharing::WithForks,
+            (true, None) => Sharing::WithForks,
         };
         Area {
             start: mapping.start,
@@ -160,7 +160,7 @@ impl Journal {
         if id == next {
             self.weight += 2 + mapping.path.len() as u64 / 64;
         }
-        if let Some(inode) = mapping.inode.filter(|_| is_dump) {
+        if is_dump && let Some(inode) = mapping.inode {
             self.inodes.entry((Pid(mapping.pid), id)).or_insert(inode);
         }
         if is_injected { Backing::Injected(id) } else { Backing::File(id) }
@@ -212,7 +212,7 @@ impl Journal {
                     if let Some((file, path)) = marked_dump(&all, &mapping)
                         && marked.insert((id, file))
                     {
-                        let time = Some(moment.time).filter(|_| !mapping.predates_recording());
+                        let time = (!mapping.predates_recording()).then_some(moment.time);
                         let inode = self.inodes.get(&(pid, file)).copied();
                         all.markers.push(Marker { image: id, time, address: start, inode, path });
                     }

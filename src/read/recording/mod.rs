@@ -152,8 +152,8 @@ impl<'input> Recording<'input> {
 
     /// `time` in nanoseconds of wall-clock time, if that is known.
     pub fn wall_time(&self, time: Time) -> Option<i128> {
-        let lead = self.header.wall_clock_lead().filter(|_| self.events.have_times)?;
-        Some(i128::from(time.0) + lead)
+        let lead = self.header.wall_clock_lead()?;
+        self.events.have_times.then_some(i128::from(time.0) + lead)
     }
 }
 

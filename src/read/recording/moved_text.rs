@@ -142,6 +142,9 @@ fn gap_in_text(head: &Mapping, gap: &Mapping, tail: &Mapping) -> Option<Mapping>
         && head.is_executable
         && head.offset_of(tail.range.start) == tail.offset;
     let fills_gap = gap.range == (head.range.end..tail.range.start);
+    if !is_one_text || !fills_gap || !tail.predates_recording() {
+        return None;
+    }
     let whole = Mapping { range: head.range.start..tail.range.end, ..head.clone() };
-    covered_part(&whole, gap).filter(|_| is_one_text && fills_gap && tail.predates_recording())
+    covered_part(&whole, gap)
 }

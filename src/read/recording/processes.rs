@@ -186,7 +186,7 @@ impl Processes {
             exited: None,
             replaced: None,
             parent,
-            before_exec: previous.filter(|_| parent.is_none()),
+            before_exec: if parent.is_none() { previous } else { None },
             fork_tree: forked.map_or(id, |parent| parent.fork_tree),
             command: forked.map(|parent| parent.command.clone()).unwrap_or_default(),
             executable: forked.and_then(|parent| parent.executable),

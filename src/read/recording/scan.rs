@@ -116,7 +116,7 @@ fn scan_until(input: &Input, end_of_part: impl Fn(usize) -> usize) -> Result<Rec
             }
             Err(Stop::Damaged(damage)) => return Err(refusal(file, damage)),
         };
-        let unfinished = header.unfinished.clone().filter(|_| part == 0);
+        let unfinished = if part == 0 { header.unfinished.clone() } else { None };
         losses.extend(
             unfinished.into_iter().chain(loss).map(|damage| (file.path().to_owned(), damage)),
         );

@@ -79,11 +79,8 @@ pub fn find(
         *lacking.entry(marker.image).or_default() += 1;
     }
     for (matched, found) in matched_files.iter().zip(matches) {
-        let opened = matched
-            .history
-            .opened
-            .filter(|_| matched.has_owner)
-            .map(|opened| (matched.image, opened));
+        let opened = if matched.has_owner { matched.history.opened } else { None };
+        let opened = opened.map(|opened| (matched.image, opened));
         for (image, time) in matched.writers.first_times.iter().copied().chain(opened) {
             if time != DumpTime(0) && !found.parsed.file.is_captured() {
                 first_times
@@ -92,8 +89,10 @@ pub fn find(
                     .or_insert(time);
             }
         }
-        for &image in found.early_mappers.iter().filter(|_| !found.parsed.file.bytes.is_empty()) {
-            *lacking.entry(image).or_default() -= 1;
+        if !found.parsed.file.bytes.is_empty() {
+            for &image in &found.early_mappers {
+                *lacking.entry(image).or_default() -= 1;
+            }
         }
     }
     let parent_of = |pid: &Pid| processes.images[*processes.images_of(*pid).first()?].early_parent;

@@ -111,8 +111,11 @@ fn fit(matched: &MatchedFile, loads: Vec<Load>, recording: &Recording) -> Clock 
         return Clock::UNTIMED;
     };
 
+    if line.rate != 1.0 {
+        let (from, to) = line.through;
+        return Clock { from, to: to.into(), rate: line.rate, ..clock };
+    }
     let (from, to) = match anchor {
-        _ if line.rate != 1.0 => line.through,
         // The marker is within microseconds of the header, even if code ran before it was reported.
         Some(anchor) => anchor,
         // Clocks that count from boot stay close, and nothing here says otherwise.

@@ -236,7 +236,8 @@ impl Search<'_> {
         }
         let only_fork = |(&pid, times)| {
             let mut alive = self.forks.iter().copied().filter(|&id| lived(id, times));
-            alive.next().filter(|_| alive.next().is_none()).map(|image| (pid, image))
+            let image = alive.next()?;
+            alive.next().is_none().then_some((pid, image))
         };
         writers.iter().filter_map(only_fork).collect()
     }
