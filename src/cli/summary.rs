@@ -70,7 +70,7 @@ fn hottest(functions: &[HotFunction], total: u64) -> Vec<String> {
         return Vec::new();
     }
     let has_lines = functions.iter().any(|function| function.line.is_some());
-    let heading = "Function, with the builtins and native code it called";
+    let heading = "Function, with its builtins and native calls";
     let lengths = functions.iter().map(|function| function.name.chars().count());
     let width = lengths.fold(heading.len(), usize::max).min(WIDEST_NAME);
     let last_heading = if has_lines { "Hottest line" } else { "" };

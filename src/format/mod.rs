@@ -2,7 +2,6 @@
 
 pub mod eh_frame;
 pub mod instructions;
-#[allow(dead_code)]
 pub mod javascript;
 pub mod jitdump;
 pub mod oprofile;

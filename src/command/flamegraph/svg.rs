@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::tree::{Folding, Frame, Kind, NodeId, Run, Tree};
@@ -34,6 +34,10 @@ pub fn write(
     options.title = title.to_owned();
     options.subtitle = Some(if has_base { CHANGE_LEGEND } else { KINDS_LEGEND }.to_owned());
     options.bgcolors = Some(BackgroundColor::Grey);
+    if has_base {
+        // Unchanged frames are all white, and would run together.
+        options.stroke_color = StrokeColor::Color(Color::new(200, 200, 200));
+    }
     options.palette_map = Some(&mut palette);
     options.text_truncate_direction = TextTruncateDirection::Right;
     flamegraph::from_lines(&mut options, String::from_utf8_lossy(&folded).lines(), out)

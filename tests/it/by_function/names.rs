@@ -183,6 +183,42 @@ fn hotspot() {
     assert_never_mispaired("LC$$Lambda$9.0x0800c02000;run()V", "LC$$Lambda$12.0x0800c01000;run()V");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_class_tells_its_lambdas_and_overloads_apart_whichever_of_them_ran() {
+    need(&["javac", "java"]);
+    let scratch = Scratch::new();
+    scratch.write(
+        "Work.java",
+        "public class Work {
+           static Runnable unrelated() { return () -> {}; }
+           static int mix(long never) { return 0; }
+           static int mix(int n) { int s = 1; for (int i = 1; i < n; i++) s = s * 7 % i + i; return s; }
+           public static void main(String[] arguments) {
+             java.util.function.IntUnaryOperator cold = n -> n, hot = n -> mix(n);
+             for (long end = System.nanoTime() + 1_000_000_000; System.nanoTime() < end;) hot.applyAsInt(900);
+           }
+         }",
+    );
+    output_of(scratch.program("javac").arg("Work.java"));
+    let mut command = scratch.command();
+    command.args([
+        "record",
+        "--by-function",
+        "--json",
+        "-",
+        "--perf-args=-e cpu-clock:u",
+        "--perf",
+    ]);
+    let report =
+        Run::of(command.arg(recorder().path).args(["--", "java", "Work"])).success().json();
+    let rows = report["sampled_functions"].as_array().unwrap();
+    let names: Vec<_> = rows.iter().map(|row| row["name"].as_str().unwrap()).collect();
+    for name in ["Work.mix{int}", "Work.lambda$main$2/2(int)"] {
+        assert!(names.contains(&name), "{name} is not among {names:?}");
+    }
+}
+
 #[test]
 fn dotnet() {
     assert_stable(&[

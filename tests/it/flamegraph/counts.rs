@@ -113,3 +113,27 @@ fn an_inlined_function_of_node_is_the_answer_in_every_mode() {
         );
     }
 }
+
+#[test]
+fn the_function_that_python_interprets_is_the_answer_with_dwarf_stacks() {
+    let python = checkout("target/python/bin/python3.13");
+    if !python.exists() {
+        skip("CPython 3.13 is not installed, see .ci/install");
+    }
+    let scratch = Scratch::new();
+    scratch.write("hot.py", include_str!("../../programs/hot.py").replace("400", "150"));
+    let mut command = recorder().record_command(&scratch);
+    command.args(["-k", "mono", "--call-graph", "dwarf,4096"]).arg(python);
+    output_of(command.args(["-X", "perf_jit", "hot.py"]));
+    let runs = ["--only-sampled", "--by-function"]
+        .map(|mode| scratch.inject(&[mode, "-v", "--elf-dir", "elf"]));
+    // CPython writes its dump in /tmp.
+    for source in runs[0].json["sources"].as_array().unwrap() {
+        std::fs::remove_file(source["path"].as_str().unwrap()).unwrap();
+    }
+    for injected in runs {
+        let total = injected.json["samples"]["total"].as_u64().unwrap();
+        assert!(nearest(&injected, "hot_loop") > total / 2, "{}", injected.stderr);
+        assert!(injected.stderr.contains("%  hot_loop hot.py"), "{}", injected.stderr);
+    }
+}

@@ -114,7 +114,9 @@ fn mark(
     }
     steps.extend((!own_step.is_empty()).then_some(own_step));
     let place = if steps.is_empty() { TOP_LEVEL.to_owned() } else { steps.join(">") };
-    Some(format!(" in {place}{}", rank(standings[index].index, standings[index].count)))
+    // A place that ends in the item's own name must differ from that of the functions in the item.
+    let word = if shows_name || item.name.is_empty() { "in" } else { "as" };
+    Some(format!(" {word} {place}{}", rank(standings[index].index, standings[index].count)))
 }
 
 /// The items from the nearest one with a unique name down to `innermost`.
