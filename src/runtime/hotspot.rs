@@ -21,8 +21,8 @@ pub const RUNTIME: Runtime = Runtime {
 
 /// What to do about a JVM that reported no code. Neither way needs a restart.
 pub const ADVICE: &str = "for names, run `jcmd PID Compiler.perfmap` while the JVM (17 or later) \
-    still runs, and inject again; for code too, write the agent with `jitinject jvm-agent FILE`, \
-    load it with `jcmd PID JVMTI.agent_load FILE` or -agentpath:FILE, and record again";
+    still runs, and inject again; for code too, run `jitinject jvm-agent agent.so`, load that with \
+    `jcmd PID JVMTI.agent_load $PWD/agent.so` or -agentpath, and record again";
 
 /// The one name of all the code that runs methods before they are compiled.
 pub const INTERPRETER: &[u8] = b"Interpreter";
