@@ -56,7 +56,7 @@ fn a_sound_dump_passes_strict_and_nothing_is_written() {
     );
     assert_eq!(
         json["usable"],
-        json!({"functions": 2, "with_code": 2, "with_lines": 1, "with_first_line": 0, "with_unwinding": 0})
+        json!({"functions": 2, "with_code": 2, "with_lines": 1, "with_first_line": 0, "with_inline_tree": 0, "with_unwinding": 0})
     );
     assert_eq!(each(&json["records"], "kind"), ["lines", "load", "load", "move", "close"]);
     assert_eq!(json["records"][3]["to"], "0x70000100");
@@ -212,7 +212,13 @@ fn check_loads(scratch: &Scratch, file: &str) -> Value {
         expected,
         "{file}"
     );
-    assert_eq!(json["usable"]["functions"], expected.len(), "{file}");
+    // A fork's second copy of a load is listed, but used once.
+    let bytes = scratch.read(file);
+    let is_copied = each(&json["faults"], "code").contains(&&json!("written-again"));
+    let heads = expected.iter().map(|&offset| &bytes[offset as usize..][..56]);
+    let distinct = heads.collect::<std::collections::HashSet<_>>().len();
+    let used = if is_copied { distinct } else { expected.len() };
+    assert_eq!(json["usable"]["functions"], used, "{file}");
     json
 }
 
@@ -261,7 +267,7 @@ fn a_dump_that_forked_children_wrote_into_yields_all_its_loads() {
     let case = Case::unpack("cpython313-fork");
     let is_parents = |file: &String| file.ends_with(".dump") && !case.read(file).is_empty();
     let json = check_loads(&case, &case.files().into_iter().find(is_parents).unwrap());
-    assert_eq!(json["faults"][0]["code"], "damaged");
+    assert_eq!(each(&json["faults"], "code"), ["written-again"]);
     assert_eq!(json["usable"]["with_unwinding"], json["usable"]["functions"]);
 }
 

@@ -103,7 +103,8 @@ fn stacks_are_whole_with_every_call_s_line_and_perf_inject_reads_the_dump() {
     let agent = agent_flag(&scratch);
     let mut record = recorder.record_command(&scratch);
     // A fork that gets its parent's arguments has the agent twice.
-    record.args(["-q", "-k", "mono", "-g", "java", &agent, &agent, "-XX:+PreserveFramePointer"]);
+    record.args(["-q", "-k", "mono", "-g"]).arg(tool("java"));
+    record.args([&agent, &agent, "-XX:+PreserveFramePointer"]);
     let run = Run::of(record.args(["-Xbatch", "shop.Till", "50000"])).success();
     assert_eq!(run.stdout + &run.stderr, "");
     scratch.run(&["inspect", "--strict", &only_dump(&scratch)]).success();
