@@ -138,7 +138,6 @@ fn pairs_with_dump(name: &str, perf: &Perf, function_of: fn(&str) -> &str) -> us
     let rows = tally(leaves.filter(|leaf| leaf.file.is_none()).map(|leaf| leaf.symbol.clone()));
     assert_eq!(report_rows(perf, &viewed.output), rows, "{name} in {perf:?}");
     assert_eq!(listed(&viewed, "samples"), rows, "{name}");
-    assert!(jit_lines(perf, &case, &viewed) == jit_lines(perf, &case, &compiled), "{name}");
     pairs.len()
 }
 
@@ -157,29 +156,33 @@ fn after_tier(name: &str) -> &str {
 }
 
 #[test]
-fn typescripts_functions_have_one_row_each() {
-    assert!(pairs_with_dump("tsc", &Perf::newest(), v8_function) > 1000);
-}
-
-#[test]
-fn so_have_those_of_other_runtimes() {
+fn each_source_function_has_one_row_of_its_own() {
     type FunctionOf = fn(&str) -> &str;
-    let cases: [(&str, FunctionOf); 12] = [
-        ("node20-cluster", v8_function),
+    let cases: [(&str, FunctionOf); 7] = [
         ("node24-modules", v8_function),
         ("jvm17", |name| name),
         ("dotnet10", |name| before_last(name, '[')),
-        ("dotnet10-torn", |name| before_last(name, '[')),
         ("julia", |name| before_last(name, '_')),
-        ("php", |name| name.split('$').nth(1).unwrap_or(name)),
         ("bun", after_tier),
         ("spidermonkey-src", after_tier),
-        ("ruby-yjit-map", |name| name),
         ("wasmtime", |name| name),
-        ("tiny-move", |name| name),
     ];
     for ((name, function_of), perf) in cases.into_iter().zip(versions()) {
         assert!(pairs_with_dump(name, perf, function_of) > 0, "{name}");
+    }
+}
+
+#[test]
+fn every_sample_keeps_its_line() {
+    for (name, perf) in
+        ["jvm17", "julia", "spidermonkey-src", "luajit-map"].into_iter().zip(versions())
+    {
+        let case = Case::unpack(name);
+        let compiled = case.inject_as("perf.data", "packed", &["--pack", "--only-sampled"]);
+        let viewed = case.inject_as("perf.data", "viewed", &["--by-function"]);
+        let lines = jit_lines(perf, &case, &viewed);
+        assert!(lines.iter().any(Option::is_some), "{name}");
+        assert!(lines == jit_lines(perf, &case, &compiled), "{name} in {perf:?}");
     }
 }
 

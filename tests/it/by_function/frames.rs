@@ -135,7 +135,13 @@ fn kernel_frames_stay_and_a_deferred_chain_is_rewritten() {
     let chain = recording.body().u64s(&[key, 3, in_user, OUTER + 0x10, MAIN + 0x40]).done();
     recording.raw(kind::SAMPLE, 1, &sample);
     recording.side_band(CALLCHAIN_DEFERRED, 2, (PID, PID), at(21), &chain);
-    let injected = Scratch::with(&recording, &[&dump(Endian::Little)]).inject(&["--by-function"]);
+    let scratch = Scratch::with(&recording, &[&dump(Endian::Little)]);
+    // perf waits for the later chain only if the event has `defer_callchain` and `defer_output`.
+    let mut bytes = recording.bytes();
+    let attribute = Endian::Little.u64(&bytes, 24) as usize;
+    bytes[attribute + 44] |= 0b1100_0000;
+    scratch.write("perf.data", bytes);
+    let injected = scratch.inject(&["--by-function"]);
     assert_eq!(injected.data().samples()[0].body, sample);
     let stacks = stacks_with_lines(&Perf::newest(), &injected.output);
     assert_eq!(stacks, ["[unknown] middle:14 outer:5 main:42"]);
@@ -232,7 +238,7 @@ fn instructions(text: &str) -> Vec<String> {
             let share = (*share != "0.00").then_some(share);
             let kept = share
                 .into_iter()
-                .chain(rest.iter().filter(|word| word.len() != 14 || word.contains('%')));
+                .chain(rest.iter().filter(|word| u64::from_str_radix(word, 16).is_err()));
             found.push(kept.copied().collect::<Vec<_>>().join(" "));
         }
     }
