@@ -1,4 +1,4 @@
-// Both small functions are inlined into the loop of run.
+// The three small functions are inlined into the loop of run.
 const SLOWDOWN = 1;
 
 function steady(x) {
