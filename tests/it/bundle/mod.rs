@@ -370,7 +370,7 @@ fn with_a_build_id_cache_the_elves_can_be_deleted() {
         // The second run meets its own entries.
         for _ in 0..2 {
             scratch.inject(&[mode, &["--buildid-dir", "cache"]].concat());
-            remove_elves(&scratch, "");
+            scratch.elves().iter().for_each(|elf| fs::remove_file(elf).unwrap());
         }
         for perf in perfs_for(mode) {
             let run = |arguments: &[&str]| {

@@ -72,7 +72,7 @@ fn perf_annotates_the_real_instructions_of_traces_before_and_after_a_flush() {
         (3, second_start..second_end, "2deadbad", "1badcafe"),
     ];
 
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         let injected = scratch.inject(mode);
         // On a busy machine, a sample can fall between the second trace and capture's look at it.
         assert!(injected.warnings().iter().all(|code| *code == "capture-late"), "{traces:?}");

@@ -103,7 +103,7 @@ cases!(maps: luajit_map node20_map ruby_yjit_map cpython315_map dotnet10_map dot
 #[test]
 fn standard_output_has_every_name() {
     let case = Case::unpack("tiny-plain");
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         let run = case.run(&[mode, &["-o", "-"]].concat()).success();
         assert_eq!(PerfData::parse(&run.stdout_bytes).form, Form::Pipe);
         case.write("out", run.stdout_bytes);

@@ -29,7 +29,7 @@ fn judge_in_every_mode(
     assert!(!inputs.is_empty());
 
     for input in &inputs {
-        for mode in MODES {
+        for mode in COMPILATION_MODES {
             let elf_dir = case.path("elves");
             let flags = [mode, &["--elf-dir", elf_dir.to_str().unwrap()]].concat();
             let injected = case.inject_as(input, "out", &flags);

@@ -54,7 +54,7 @@ fn lines_are_listed_by_their_samples_and_a_call_counts_for_its_own_line() {
         recording.chain(PID, at(20 + number), chain);
     }
     let scratch = Scratch::with(&recording, &[&dump]);
-    for mode in MODES.into_iter().chain([&["--by-function"][..]]) {
+    for mode in MODES {
         let injected = scratch.inject(&[mode, &["-v"]].concat());
         let line = |line, samples| json!({"function": "hot", "file": "/ck/a:b.c", "line": line, "samples": samples});
         assert_eq!(injected.json["sampled_lines"], json!([line(5, 2), line(4, 1)]), "{mode:?}");

@@ -32,7 +32,7 @@ fn most_common<'a>(items: impl IntoIterator<Item = &'a String>) -> (&'a String, 
 /// Checks names, callers, lines and annotation against what the workload is known to do.
 fn assert_profile_shows_workload(scratch: &Scratch, file: &str, source: &str) {
     let hot_line = source.lines().position(|line| line.contains(HOT_MARK)).unwrap() + 1;
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         let injected = scratch.inject(mode);
         for perf in perfs_for(mode) {
             println!("{mode:?} {perf:?}");

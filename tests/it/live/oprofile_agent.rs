@@ -20,7 +20,7 @@ fn perf_shows_an_agent_s_names_lines_and_code() {
         printed.lines().skip(1).map(|line| line.split(' ').collect()).collect();
     assert_eq!(runs.len(), 3, "{printed}");
 
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         let injected = scratch.inject(&[mode, &["--jit-dir", "dumps"]].concat());
         assert_eq!(injected.json["sources"][0]["kind"], "oprofile");
         assert_eq!(injected.json["samples"]["jit_unnamed"], 0, "{}", injected.json);

@@ -51,7 +51,7 @@ fn moves_share_the_file_of_their_load() {
         dump.moved(at(2 + step), slot(step), slot(step + 1), 64, 0);
     }
     recording.sample(PID, at(60), slot(50));
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         let scratch = Scratch::with(&recording, &[&dump]);
         let last = scratch.inject(mode).data().mappings().pop().unwrap();
         assert_eq!(groups(&scratch), [["mover"]], "{mode:?}");
@@ -126,7 +126,7 @@ fn only_unwinding_keeps_far_functions_in_different_packs() {
 fn the_output_does_not_depend_on_the_number_of_threads() {
     for recording in [process(), process_with_stack_copies()] {
         let scratch = History::new(3, recording).scratch;
-        for mode in MODES {
+        for mode in COMPILATION_MODES {
             let [one, three, many] = ["1", "3", "40"].map(|threads| {
                 remove_elves(&scratch);
                 Run::of(scratch.command().args(mode).env("RAYON_NUM_THREADS", threads)).success();
@@ -220,7 +220,7 @@ fn map_entries_are_packed_in_every_mode_until_their_offsets_run_out() {
         map += &format!("{start:x} {size:x} {name}\n");
         names.push(name);
     }
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         let scratch = Scratch::with(&recording, &[]);
         scratch.write(format!("perf-{PID}.map"), &map);
         let injected = scratch.inject(mode);

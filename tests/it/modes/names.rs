@@ -73,7 +73,7 @@ impl History {
     }
 
     fn check_every_mode(&self) {
-        for mode in MODES {
+        for mode in COMPILATION_MODES {
             remove_elves(&self.scratch);
             let injected = self.scratch.inject(mode);
             assert_eq!(injected.json["elf_files"], self.scratch.elves().len(), "{mode:?}");
@@ -136,7 +136,7 @@ fn annotation_shows_each_function_its_own_code() {
             recording.full_sample(&stack_sample(PID, at(2 + number), slot(number), vec![0; 8]));
         }
         let scratch = Scratch::with(&recording, &[&dump]);
-        for mode in MODES {
+        for mode in COMPILATION_MODES {
             let injected = scratch.inject(mode);
             for perf in perfs() {
                 let text = perf.annotate(&injected.output, "function1");
@@ -149,7 +149,7 @@ fn annotation_shows_each_function_its_own_code() {
 
 #[test]
 fn an_elf_from_another_run_gives_no_name() {
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         let mut recording = process();
         recording.sample(PID, at(2), slot(0) + 1);
         let [first, second] = ["first", "other"].map(|name| {

@@ -34,7 +34,9 @@ fn mapped_files(injected: &Injected) -> Vec<PathBuf> {
 
 #[test]
 fn runs_with_one_pid_keep_their_names_in_every_mode() {
-    for (mode, is_unwound) in MODES.into_iter().flat_map(|mode| [(mode, false), (mode, true)]) {
+    for (mode, is_unwound) in
+        COMPILATION_MODES.into_iter().flat_map(|mode| [(mode, false), (mode, true)])
+    {
         let scratch = Scratch::new();
         let flags = [mode, &["--elf-dir", "elf", "--strict"]].concat();
         let mut runs = Vec::new();

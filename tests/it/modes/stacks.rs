@@ -57,7 +57,7 @@ fn stacks_last_through_reuse_moves_and_forks() {
     ];
 
     let scratch = Scratch::with(&recording, &[&dump]);
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         remove_elves(&scratch);
         let injected = scratch.inject(mode);
         for perf in perfs_for(mode) {

@@ -76,8 +76,14 @@ pub fn layouts() -> Vec<Layout> {
     let zstd = |compression| Some(Compression { chunk: 300, ..compression });
     vec![
         plain(),
-        Layout { form: Form::Pipe, events: vec![dwarf, branches], ..plain() },
-        Layout { form: Form::Directory, clock: None, clock_data: None, ..plain() },
+        Layout { form: Form::Pipe, events: vec![dwarf.clone(), branches], ..plain() },
+        Layout {
+            form: Form::Directory,
+            events: vec![dwarf],
+            clock: None,
+            clock_data: None,
+            ..plain()
+        },
         Layout { compression: zstd(Compression::ZSTD), ..plain() },
         Layout { form: Form::Pipe, compression: zstd(Compression::ZSTD2), ..plain() },
         Layout { endian: Endian::Big, arch: Some("s390x"), ..plain() },

@@ -29,7 +29,10 @@ fn inject(
     let mut options = Options::new(scratch.path(input));
     options.output = Some(scratch.path(output));
     options.elf_dir = Some(scratch.path("elfs"));
-    (options.only_sampled, options.pack) = (mode & 1 != 0, mode & 2 != 0);
+    let flags = MODES[mode % MODES.len()];
+    options.only_sampled = flags.contains(&"--only-sampled");
+    options.pack = flags.contains(&"--pack");
+    options.by_function = flags.contains(&"--by-function");
     jitinject::inject(&options)
 }
 

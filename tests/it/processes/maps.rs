@@ -78,7 +78,7 @@ fn a_map_names_code_in_every_kind_of_anonymous_memory() {
     for memory in kinds {
         let mut recording = Recording::new();
         recording.exec(PID, at(0), "jit").file(PID, at(1), CODE, CODE_SIZE, memory);
-        assert_names(&with_map(recording.sample(PID, at(2), A), &[(A, memory)]), &[], &[memory]);
+        assert_names(&with_map(recording.sample(PID, at(2), A), &[(A, "code")]), &[], &["code"]);
     }
 }
 

@@ -38,7 +38,9 @@ fn assert_names(scratch: &Scratch, args: &[&str], expected: &[&str]) -> Injected
             assert_eq!(names, expected, "{mode:?} {perf:?}\n{}", injected.stderr);
         }
         assert_eq!(injected.json["samples"]["jit_named"], named, "{mode:?} {}", injected.stderr);
-        injected.data().added_to(&PerfData::read(scratch.path("perf.data")));
+        if COMPILATION_MODES.contains(&mode) {
+            injected.data().added_to(&PerfData::read(scratch.path("perf.data")));
+        }
         last = Some(injected);
     }
     last.unwrap()

@@ -24,7 +24,7 @@ pub use oprofile::OprofileDump;
 pub use perf::{Perf, Printed, UNKNOWN, jvm_agent, perf, perf_if_any, perfs, perfs_for, recorder};
 pub use reader::{PerfData, Record};
 pub use recording::{Mapping, Recording, kind};
-pub use scratch::{Injected, MODES, MODES_WITHOUT_PACKS, Run, Scratch};
+pub use scratch::{COMPILATION_MODES, Injected, MODES, MODES_WITHOUT_PACKS, Run, Scratch};
 pub use shared::{Case, outside, shared};
 pub use tools::{checkout, hotspot_parser, need, output_of, tool};
 

@@ -10,9 +10,11 @@ use tempfile::TempDir;
 
 use super::{Dump, PerfData, Recording};
 
-/// The flags of every way to write the ELFs. perf must print the same for all.
-pub const MODES: [&[&str]; 4] =
-    [&[], &["--only-sampled"], &["--pack"], &["--pack", "--only-sampled"]];
+/// The flags of every way to write the ELFs.
+pub const MODES: [&[&str]; 5] =
+    [&[], &["--only-sampled"], &["--pack"], &["--pack", "--only-sampled"], &["--by-function"]];
+/// Those that keep the input's records and the runtime's names. perf must print the same for all.
+pub const COMPILATION_MODES: [&[&str]; 4] = [MODES[0], MODES[1], MODES[2], MODES[3]];
 pub const MODES_WITHOUT_PACKS: [&[&str]; 2] = [&[], &["--only-sampled"]];
 
 #[derive(Debug)]

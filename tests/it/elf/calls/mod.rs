@@ -70,7 +70,7 @@ fn in_every_mode(make: impl Fn(Recording) -> Scratch, judge: impl Fn(&Perf, &Pat
     need(&["objdump"]);
     for is_unwound in [false, true] {
         let scratch = make(process(is_unwound));
-        for mode in MODES {
+        for mode in COMPILATION_MODES {
             println!("{mode:?}, stack copies: {is_unwound}");
             let injected = scratch.inject(mode);
             perfs_for(mode).into_iter().for_each(|perf| judge(perf, &injected.output));

@@ -16,7 +16,7 @@ use crate::support::*;
 /// Injects in every mode, and hands `check` each perf's stacks. Half of the modes put the ELFs
 /// directly in `/tmp`, which perf's libdw unwinder treats differently: one with packs, one without.
 fn in_every_way(scratch: &Scratch, check: impl Fn(Vec<Vec<String>>, &Perf, &str)) {
-    for (number, mode) in MODES.iter().enumerate() {
+    for (number, mode) in COMPILATION_MODES.iter().enumerate() {
         let folder =
             if mode.contains(&"--only-sampled") { "/tmp" } else { &format!("elves-{number}") };
         let injected = scratch.inject(&[mode, &["--elf-dir", folder][..]].concat());

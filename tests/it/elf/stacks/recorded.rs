@@ -64,7 +64,7 @@ fn node_stacks_show_the_callers_and_the_line_of_the_hot_function() {
     let scratch = check_runtime(&node, &NODE_FLAGS, NODE_PROGRAM, "hotLoop");
     let source = fs::read_to_string(checkout(NODE_PROGRAM)).unwrap();
     let line = 1 + source.lines().position(|line| line.ends_with("// the hot line")).unwrap();
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         let injected = scratch.inject(mode);
         // Asking for the lines of the runtime itself would be slow.
         let paths = injected.data().mappings().into_iter().map(|it| it.path_text() + "\n");
@@ -106,7 +106,7 @@ fn a_function_inside_a_binary_costs_that_binary_no_stack() {
     dump.load(loaded.time + 1, start, "builtin", &vec![0x90; size as usize]);
     scratch.write(dump.file_name(), dump.bytes());
 
-    for mode in MODES {
+    for mode in COMPILATION_MODES {
         let injected = scratch.inject(mode);
         assert!(injected.json["samples"]["jit_named"].as_u64() > Some(0), "{mode:?}");
         for perf in perfs_for(mode) {
