@@ -267,7 +267,7 @@ fn a_run_that_waits_shows_a_bar_on_a_terminal() {
     fs::write(scratch.path("slow"), scratch.read("perf.data")).unwrap();
     let rest = io::read_to_string(screen).unwrap();
     assert!(script.wait().unwrap().success(), "{rest}");
-    assert!(!rest.split_once("Read 2 functions").unwrap().1.contains('%'), "{rest}");
+    assert!(!rest.split_once("Read 2 functions").unwrap().1.contains(']'), "{rest}");
 }
 
 #[test]
