@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::{fs, io, mem, ptr, thread};
 
 use rustix::process::Signal;
@@ -89,6 +90,34 @@ impl AsFd for SignalQueue {
     }
 }
 
+/// Those that this process takes over, although its caller had them ignored.
+static IGNORED_AT_START: OnceLock<Vec<c_int>> = OnceLock::new();
+
+/// Rust's runtime ignores SIGPIPE before `main`, so only a constructor can see how it was.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_IGNORED: extern "C" fn() = {
+    extern "C" fn note() {
+        let ignored = [libc::SIGPIPE, SIGCHLD].into_iter();
+        let _ = IGNORED_AT_START.set(ignored.filter(|&one| heeded([one]).count() == 0).collect());
+    }
+    note
+};
+
+/// Lets `command` start with the signals ignored that it would have inherited so from our caller.
+pub fn pass_on_ignored(command: &mut Command) {
+    // SAFETY: the closure only reads a static and ignores signals.
+    unsafe {
+        command.pre_exec(|| {
+            for &signal in IGNORED_AT_START.get().into_iter().flatten() {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+            Ok(())
+        });
+    }
+}
+
 fn change_mask(how: c_int, signals: &[c_int]) {
     // SAFETY: the set is valid throughout, and these calls are allowed between fork and exec.
     unsafe {
@@ -136,8 +165,11 @@ impl GroupWitness {
 
 impl Drop for GroupWitness {
     fn drop(&mut self) {
-        // This closes its input, at which it exits.
-        let _ = self.0.wait();
+        // If it has been waited for among other children, its PID can be another's.
+        if matches!(self.0.try_wait(), Ok(None)) {
+            let _ = self.0.kill();
+            let _ = self.0.wait();
+        }
     }
 }
 

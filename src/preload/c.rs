@@ -45,6 +45,7 @@ unsafe extern "C" {
     fn mkdir(path: *const c_char, mode: u32) -> c_int;
     fn unlink(path: *const c_char) -> c_int;
     fn setenv(name: *const c_char, value: *const c_char, replace: c_int) -> c_int;
+    fn unsetenv(name: *const c_char) -> c_int;
     fn memmem(text: *const u8, len: usize, part: *const u8, part_len: usize) -> *const u8;
     fn mmap(_: *mut c_void, _: usize, _: c_int, _: c_int, _: c_int, _: Offset) -> *mut c_void;
     fn munmap(start: *mut c_void, len: usize) -> c_int;
@@ -120,6 +121,12 @@ pub fn variable(name: &[u8]) -> Option<&'static [u8]> {
 pub fn set_variable(name: &CStr, value: &CStr) {
     // SAFETY: both are C strings, and are copied.
     unsafe { setenv(name.as_ptr(), value.as_ptr(), 1) };
+}
+
+/// As for `set_variable`.
+pub fn remove_variable(name: &CStr) {
+    // SAFETY: it is a C string.
+    unsafe { unsetenv(name.as_ptr()) };
 }
 
 pub fn contains(text: &[u8], part: &[u8]) -> bool {

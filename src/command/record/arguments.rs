@@ -4,7 +4,8 @@
 const PYTHON_STACKS: &str = "dwarf,65528";
 /// Samples a second. perf's own 4,000 cost a program several per cent of its time.
 const FREQUENCY: &str = "999";
-const PYTHON_FREQUENCY: &str = "499";
+/// Copies of the stack then fill 16 MB in each second.
+const PYTHON_FREQUENCY: &str = "249";
 
 /// The flags that would take the recording out of its folder, or away from the command.
 const RESERVED: [&str; 11] = [

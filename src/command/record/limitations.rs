@@ -11,7 +11,7 @@ use super::gather::ForkTree;
 use super::protocol::{
     LIBRARY, NO_JIT, OWN_SWITCHES, PYTHON_JIT, REFUSES_AGENTS, SNAPSHOT, SWITCHED, TOO_OLD,
 };
-use super::switches::{DOTNET, JAVA, PYTHON, RUNTIMES};
+use super::switches::{Agent, DOTNET, JAVA, PYTHON, RUNTIMES};
 use crate::api::{Code, Warning};
 use crate::model::ImageId;
 use crate::os::StartTime;
@@ -54,8 +54,8 @@ const NOTED: [(&str, Limitation); 6] = [
     (
         OWN_SWITCHES,
         (
-            "ran with perf support as you set it and wrote no jitdump, so its stacks show at most the \
-         innermost Python function",
+            "ran with perf support as you set it and wrote no jitdump, so its stacks may lack Python's \
+         functions",
             "leave out -X perf, PYTHONPERFSUPPORT and PYTHON_PERF_JIT_SUPPORT",
         ),
     ),
@@ -198,33 +198,33 @@ impl<'run> Process<'run> {
                  write to the private folder of the run",
                 "run record as that user, or give it its own switch in the command",
             )),
-            (JAVA, Some(_)) => Some((
+            (JAVA, Some(_)) if matches!(request.switches.agent, Agent::None) => Some((
                 "ran without an agent, so its names come from the map that it writes at exit, which \
                  has no lines, no instructions and no methods of unloaded classes",
                 "leave out --no-jvm-agent",
             )),
-            (PYTHON, Some(_)) => Some(self.of_python(request)),
+            (PYTHON, Some(_)) => self.of_python(request),
             (_, Some(_)) => None,
         }
     }
 
-    fn of_python(&self, request: &Request) -> Limitation {
+    fn of_python(&self, request: &Request) -> Option<Limitation> {
         if !self.has_noted(SWITCHED) {
-            (
+            return Some((
                 "did not read its switches, so its functions are not in the stacks",
-                "use Python 3.13 or later, without -E or -I, which make it ignore the environment",
-            )
-        } else if request.perf_arguments.has_dwarf_stacks() {
-            (
-                "wrote no jitdump, so its stacks show at most the innermost Python function",
-                "use Python 3.13 or later",
-            )
-        } else {
-            (
-                "shows its functions in these stacks only if it was built with frame pointers",
-                "if they are missing, use Python 3.13 or later and add --call-graph dwarf",
-            )
+                "use Python 3.12 or later, without -E or -I, which make it ignore the environment",
+            ));
         }
+        // Our unwinder gets through the trampolines of a map, and perf's does not.
+        if request.perf_arguments.chose_dwarf_stacks() {
+            return None;
+        }
+        let lack = if request.perf_arguments.has_dwarf_stacks() {
+            "wrote no jitdump, so perf's unwinding stops at the innermost Python function"
+        } else {
+            "shows its functions in these stacks only if it was built with frame pointers"
+        };
+        Some((lack, "if callers are missing, leave out --call-graph"))
     }
 }
 

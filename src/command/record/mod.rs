@@ -81,6 +81,7 @@ pub fn record(request: &Request, output: Option<&Path>) -> Result<Outcome> {
     os::adopt_orphans().map_err(cannot_start)?;
     let mut command = Command::new(program);
     command.args(&request.command[1..]).envs(variables);
+    os::signals::pass_on_ignored(&mut command);
     let held = HeldCommand::new(command).map_err(cannot_start)?;
     // Only now, so that the command has the mask that it would have alone.
     signals.unblock();

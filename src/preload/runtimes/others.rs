@@ -32,22 +32,27 @@ pub fn julia_switch() -> Option<&'static CStr> {
     Some(c"1")
 }
 
-/// Bun walks the environment itself, so the variable must really be there.
+/// Bun walks the environment itself, so its variables must really be there.
 pub fn switch_bun() -> Option<()> {
-    const VARIABLE: &CStr = c"BUN_JSC_useJITDump";
+    const SWITCH: &CStr = c"BUN_JSC_useJITDump";
+    const FOLDER: &CStr = c"BUN_JSC_jitDumpDirectory";
     /// A spelling by which a child tells our value from the user's.
     const OURS: &CStr = c"Yes";
-    let inherited = c::variable(VARIABLE.to_bytes());
-    if inherited.is_some_and(|value| value != OURS.to_bytes()) || !staging::is_on("Bun") {
+    if c::variable(SWITCH.to_bytes()) == Some(OURS.to_bytes()) {
+        c::remove_variable(SWITCH);
+        c::remove_variable(FOLDER);
+    }
+    let has_own = [SWITCH, FOLDER].iter().any(|name| c::variable(name.to_bytes()).is_some());
+    if has_own || !staging::is_on("Bun") {
         return None;
     }
-    // `JSCInitialize` exits at an option that it does not know, and Bun 1.1 lacks this one.
-    if !c::file_contains(c"/proc/self/exe", b"useJITDump") {
+    // `JSCInitialize` exits at an option that it does not know, and Bun 1.1 lacks these.
+    if !c::file_contains(c"/proc/self/exe", b"jitDumpDirectory") {
         return staging::note(TOO_OLD);
     }
     staging::note(SWITCHED)?;
-    c::set_variable(VARIABLE, OURS);
-    files::add_rules(DUMP);
+    c::set_variable(FOLDER, staging::folder()?.c_str());
+    c::set_variable(SWITCH, OURS);
     Some(())
 }
 

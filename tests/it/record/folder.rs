@@ -76,7 +76,7 @@ fn names_outlast_a_move_of_the_folder_and_a_rebuild() {
         int main(void) { NAME(); }";
     compile(&scratch, "app", source, &["-DNAME=hot_before"]);
     let script = format!("./app; node -e '{SPIN}'");
-    Run::of(record(&scratch).args(["sh", "-c", &script])).success();
+    Run::of(record_with_cache(&scratch, &recorder().path).args(["sh", "-c", &script])).success();
     fs::rename(scratch.path("profile"), scratch.path("baseline")).unwrap();
     compile(&scratch, "app", source, &["-DNAME=hot_after"]);
     for perf in perfs() {

@@ -67,15 +67,14 @@ fn without_an_agent_it_has_names_and_is_told_what_it_lacks() {
 fn it_takes_and_refuses_the_options_that_it_does_alone() {
     need(&["javac", "java"]);
     let scratch = Scratch::new();
-    scratch.write("options", "-XX:+RecordDynamicDumpInfo");
-    // The last three would refuse an agent.
-    assert_as_alone(
+    scratch.write("options", "-XX:+RecordDynamicDumpInfo -Xlog:all=off");
+    // The last would refuse an agent.
+    let run = assert_as_alone(
         &scratch,
         "java -version; javac -version
          java -XX:+UseParalelGC -version
          java -XX:+DebugNonSafepoints -version
-         java @options -version
-         java -XX:VMOptionsFile=options -XX:+DebugNonSafepoints -version
-         JAVA_TOOL_OPTIONS=-XX:+RecordDynamicDumpInfo java -version",
+         JAVA_TOOL_OPTIONS=-XX:VMOptionsFile=options java -version",
     );
+    assert!(run.stderr.contains("UseParalelGC"), "{}", run.stderr);
 }

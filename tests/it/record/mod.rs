@@ -29,7 +29,14 @@ fn record(scratch: &Scratch) -> Command {
     record_with(scratch, &recorder().path)
 }
 
+/// To fill perf's cache anew in each test would take longer than the rest.
 fn record_with(scratch: &Scratch, perf: &Path) -> Command {
+    let mut command = record_with_cache(scratch, perf);
+    command.arg("--perf-args=-N");
+    command
+}
+
+fn record_with_cache(scratch: &Scratch, perf: &Path) -> Command {
     let mut command = scratch.command();
     command.args(["record", EVENT, "--perf"]).arg(perf);
     for variable in ["NODE_OPTIONS", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
@@ -87,8 +94,7 @@ fn assert_tidy(scratch: &Scratch, own: &[&str]) {
     let mut files = scratch.files();
     files.retain(|file| !file.starts_with("profile/"));
     assert_eq!(files, own);
-    let at_home = fs::read_dir(scratch.home()).unwrap().map(|entry| entry.unwrap().file_name());
-    assert_eq!(at_home.collect::<Vec<_>>(), [".debug"], "only perf's cache");
+    assert_eq!(fs::read_dir(scratch.home()).unwrap().count(), 0);
     let sources = report(scratch)["sources"].as_array().unwrap().clone();
     assert!(!sources.is_empty());
     for source in sources {

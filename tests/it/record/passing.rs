@@ -1,5 +1,6 @@
 //! The command's streams, status and signals.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Stdio};
@@ -123,14 +124,17 @@ fn the_command_and_its_children_end_when_record_is_killed() {
 }
 
 #[test]
-fn a_blocked_sigchld_is_the_commands_alone() {
+fn blocked_and_ignored_signals_are_the_commands_alone() {
     need(&["timeout"]);
     let scratch = Scratch::new();
     let recording = record(&scratch);
-    let mut command = scratch.program("timeout");
-    command.args(["-s", "KILL", "60", "env", "--block-signal=CHLD"]).arg(recording.get_program());
-    command.args(recording.get_args()).args(["grep", "SigBlk", "/proc/self/status"]);
-    assert!(Run::of(&mut command).success().stdout.ends_with("0000000000010000\n"));
+    let report_after = |start: &[&OsStr]| {
+        let mut command = scratch.program("timeout");
+        command.args(["-s", "KILL", "60", "env", "--block-signal=CHLD", "--ignore-signal=PIPE"]);
+        output_of(command.args(start).args(["grep", "-E", "Sig(Blk|Ign)", "/proc/self/status"]))
+    };
+    let start: Vec<_> = [recording.get_program()].into_iter().chain(recording.get_args()).collect();
+    assert_eq!(report_after(&start), report_after(&[]));
 }
 
 #[test]
