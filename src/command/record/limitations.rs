@@ -32,7 +32,7 @@ const NOTED: [(&str, Limitation); 6] = [
         SNAPSHOT,
         (
             "ran without its switches, as V8 refuses a snapshot or code cache that was made with others",
-            "run it without the snapshot, or build that with --perf-prof and give that flag yourself",
+            "to see its functions, start the program from its source",
         ),
     ),
     (

@@ -2,6 +2,7 @@
 //! by the variable that it asks for, so that the environment stays as it was.
 
 pub mod java;
+mod node_sea;
 mod others;
 mod python;
 mod v8;

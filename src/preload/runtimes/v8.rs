@@ -1,9 +1,10 @@
 //! Node and Deno.
 
 use alloc::vec::Vec;
-use core::ffi::{CStr, c_char, c_int, c_void};
-use core::{mem, slice};
+use core::ffi::{CStr, c_char, c_int};
+use core::mem;
 
+use super::node_sea;
 use crate::c::{self, Text};
 use crate::files::{self, BUFFERED, DUMP, V8_LOG};
 use crate::protocol::{DWARF, NO_JIT, SNAPSHOT, SWITCHED, TOO_OLD};
@@ -94,7 +95,8 @@ pub fn switch_node() -> Option<()> {
     }
     let own = node_flags(&command_line);
     // A snapshot or code cache is for one set of flags. From V8 12 on, a snapshot ignores ours.
-    if own.makes_snapshot || own.has_snapshot && v8_version()? < 12 || embeds_compiled_code() {
+    if own.makes_snapshot || own.has_snapshot && v8_version()? < 12 || node_sea::has_compiled_code()
+    {
         return withhold(SNAPSHOT);
     }
 
@@ -129,63 +131,6 @@ fn v8_version() -> Option<u32> {
     // SAFETY: it returns a constant C string.
     let version = unsafe { c::string(version?()) }?;
     version.to_str().ok()?.split('.').next()?.parse().ok()
-}
-
-/// Whether this is a single executable application with a snapshot or a code cache in it.
-fn embeds_compiled_code() -> bool {
-    const PT_NOTE: u32 = 4;
-    const NOTE_NAME: &[u8] = b"NODE_SEA_BLOB\0";
-    /// After the note's header and name, and the blob's magic number.
-    const FLAGS_AT: usize = 12 + 16 + 4;
-    const SNAPSHOT_OR_CACHE: u32 = 0b110;
-
-    #[repr(C)]
-    struct ProgramHeader {
-        kind: u32,
-        flags: u32,
-        offset: u64,
-        address: u64,
-        physical_address: u64,
-        file_size: u64,
-        memory_size: u64,
-        alignment: u64,
-    }
-    /// The start of `dl_phdr_info`.
-    #[repr(C)]
-    struct Object {
-        bias: usize,
-        name: *const c_char,
-        headers: *const ProgramHeader,
-        header_count: u16,
-    }
-    type Visit = extern "C" fn(&Object, usize, &mut bool) -> c_int;
-    unsafe extern "C" {
-        fn dl_iterate_phdr(visit: Visit, found: *mut c_void) -> c_int;
-    }
-
-    /// The program comes first, and a result of 1 ends the walk.
-    extern "C" fn visit(program: &Object, _: usize, found: &mut bool) -> c_int {
-        // SAFETY: the loader's own table, in the layout of a 64-bit process.
-        let headers =
-            unsafe { slice::from_raw_parts(program.headers, program.header_count.into()) };
-        for header in headers.iter().filter(|header| header.kind == PT_NOTE) {
-            let start = program.bias.wrapping_add(header.address as usize) as *const u8;
-            // SAFETY: a program's notes are mapped, as Node's own search for this one assumes.
-            let note = unsafe { slice::from_raw_parts(start, header.file_size as usize) };
-            let is_blob = note.get(12..).is_some_and(|name| name.starts_with(NOTE_NAME));
-            let flags = note.get(FLAGS_AT..).and_then(<[u8]>::first_chunk);
-            *found |= is_blob
-                && flags.is_some_and(|flags| u32::from_ne_bytes(*flags) & SNAPSHOT_OR_CACHE != 0);
-        }
-        1
-    }
-
-    let mut found = false;
-    if cfg!(target_pointer_width = "64") {
-        // SAFETY: `visit` takes the pointer for what it is.
-        unsafe { dl_iterate_phdr(visit, (&raw mut found).cast()) };
-    }
-    found
 }
 
 pub fn deno_flags() -> Option<&'static CStr> {

@@ -84,3 +84,24 @@ fn node_builds_and_starts_from_a_snapshot() {
         assert_eq!(assert_as_alone(&scratch, &format!("{start} app.js")).stdout, "42\n");
     }
 }
+
+#[test]
+fn a_single_executable_with_a_snapshot_gets_no_flags() {
+    // It stands in for Node: it has the same two symbols and the note, and tells what it is given.
+    let source = r#"
+        #include <stdio.h>
+        void _ZN4node5StartEiPPc(void) {}
+        void _ZN2v82V823SetFlagsFromCommandLineEPiPPcb(int *argc, char **argv) { puts(argv[1]); }
+        __attribute__((section(".note.sea"), used, aligned(4))) static const struct {
+            unsigned name_size, size, type;
+            char name[16];
+            unsigned magic, flags;
+        } note = {14, 8, 0, "NODE_SEA_BLOB", 0x143da20, FLAGS};
+        int main(void) {}"#;
+    for (flags, is_switched) in [("-DFLAGS=1", true), ("-DFLAGS=2", false), ("-DFLAGS=5", false)] {
+        let scratch = Scratch::new();
+        compile(&scratch, "app", source, &["-rdynamic", flags]);
+        let run = Run::of(record(&scratch).arg("./app")).success();
+        assert_eq!(run.stdout.contains("--perf-prof"), is_switched, "{flags}");
+    }
+}

@@ -101,6 +101,17 @@ fn only_what_the_commands_processes_wrote_is_copied() {
 }
 
 #[test]
+fn an_old_map_with_the_pid_of_a_plain_child_is_no_fault() {
+    need(&["node"]);
+    let scratch = Scratch::new();
+    let child = "f=/tmp/perf-$$.map; echo 1000 10 old > $f; touch -d yesterday $f; echo $f";
+    let script = format!("child_process.execSync('{child}').toString()");
+    let run = Run::of(record(&scratch).args(["--strict", "node", "-p", &script]));
+    fs::remove_file(run.stdout.trim()).unwrap();
+    run.success();
+}
+
+#[test]
 fn the_profile_can_lie_on_another_file_system() {
     let Ok(elsewhere) = tempfile::tempdir_in("/dev/shm") else { skip("/dev/shm is not there") };
     let scratch = Scratch::new();

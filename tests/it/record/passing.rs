@@ -131,7 +131,9 @@ fn blocked_and_ignored_signals_are_the_commands_alone() {
     let report_after = |start: &[&OsStr]| {
         let mut command = scratch.program("timeout");
         command.args(["-s", "KILL", "60", "env", "--block-signal=CHLD", "--ignore-signal=PIPE"]);
-        output_of(command.args(start).args(["grep", "-E", "Sig(Blk|Ign)", "/proc/self/status"]))
+        // The last seven digits leave out the signals that glibc keeps for itself.
+        let masks = ["grep", "-oP", r"Sig(Blk|Ign).*\K.{7}", "/proc/self/status"];
+        output_of(command.args(start).args(masks))
     };
     let start: Vec<_> = [recording.get_program()].into_iter().chain(recording.get_args()).collect();
     assert_eq!(report_after(&start), report_after(&[]));
