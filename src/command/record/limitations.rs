@@ -149,8 +149,13 @@ impl<'run> Process<'run> {
         let mut mapped_files = processes.binaries(id);
         // The last is the command's name, which a version manager's shell script has too.
         mapped_files.pop();
-        let runtime = runtime::program_of(&mapped_files)?.name;
         let note = processes.ancestry(id).find_map(|image| notes.get(&image.pid.0));
+        let runtime = match runtime::program_of(&mapped_files) {
+            Some(program) => program.name,
+            // A single executable application has a name of its own.
+            None if note?.contains(SNAPSHOT) => "Node",
+            None => return None,
+        };
         Some(Self { runtime, mapped_files, note })
     }
 

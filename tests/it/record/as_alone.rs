@@ -97,11 +97,12 @@ fn a_single_executable_with_a_snapshot_gets_no_flags() {
             char name[16];
             unsigned magic, flags;
         } note = {14, 8, 0, "NODE_SEA_BLOB", 0x143da20, FLAGS};
-        int main(void) {}"#;
+        int main(void) { for (volatile int i = 0; i < 20000000; i++); }"#;
     for (flags, is_switched) in [("-DFLAGS=1", true), ("-DFLAGS=2", false), ("-DFLAGS=5", false)] {
         let scratch = Scratch::new();
         compile(&scratch, "app", source, &["-rdynamic", flags]);
         let run = Run::of(record(&scratch).arg("./app")).success();
         assert_eq!(run.stdout.contains("--perf-prof"), is_switched, "{flags}");
+        assert_eq!(run.stderr.contains("snapshot"), !is_switched, "{}", run.stderr);
     }
 }
