@@ -10,6 +10,7 @@ mod floor;
 mod growth;
 mod jvm;
 mod measure;
+mod overhead;
 mod rows;
 mod unwinding;
 mod workload;
@@ -40,6 +41,8 @@ const ROWS: &[Row] = &[
     ("unwound", afterwards::unwound_packs),
     ("inline-trees", jvm::inline_trees),
     ("jvm-agent", jvm::agent_cost),
+    ("record", overhead::programs),
+    ("start", overhead::start),
     ("capture", capture::slowdown),
 ];
 

@@ -31,10 +31,10 @@ impl Matcher<'_> {
             |found: &Match| Some((processes.images[found.score.image].pid, found.parsed.file.pid?));
         let inner_pids: FxHashMap<Pid, Pid> = self.matches.iter().filter_map(pids_of).collect();
         let has_jit = |id: ImageId| {
-            processes
-                .images_of(processes.images[id].pid)
-                .iter()
-                .any(|&id| processes.has_jit_memory(id))
+            // What a fork inherits and gives up with an exec is in its parent's map.
+            let images = processes.images_of(processes.images[id].pid);
+            images.iter().any(|&id| processes.images[id].memory.has_jit_memory)
+                || images.last().is_some_and(|&id| processes.has_jit_memory(id))
         };
         let mut cache = MapCache::default();
         for (id, image) in processes.images.iter_enumerated() {
