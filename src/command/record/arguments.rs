@@ -58,6 +58,16 @@ impl PerfArguments {
         }
     }
 
+    /// perf keeps the mappings that the held command has before its exec, and with libunwind it
+    /// can take that libc's address for the one of the command's own.
+    pub(super) fn without_early_mappings(&self) -> Self {
+        let mut arguments = self.clone();
+        if self.has_dwarf_stacks() && !self.is_system_wide() {
+            arguments.words.insert(0, "--synth=task".to_owned());
+        }
+        arguments
+    }
+
     pub(super) fn without_kernel_chains(&self) -> Self {
         let mut arguments = self.clone();
         arguments.words.push("--user-callchains".to_owned());

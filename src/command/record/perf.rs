@@ -35,10 +35,18 @@ pub struct Recorder {
 impl Recorder {
     /// Returns when the process `pid` is being recorded.
     pub fn start(request: &Request, pid: u32, staging: &Staging) -> Result<Self> {
-        let arguments = &request.perf_arguments;
+        let mut arguments = &request.perf_arguments.without_early_mappings();
         let mut recorder = Self::spawn(request, arguments, pid, staging)?;
         if recorder.is_recording() {
             return Ok(recorder);
+        }
+        if recorder.complaint().contains("synth") {
+            // That flag is new in perf 5.16.
+            arguments = &request.perf_arguments;
+            recorder = Self::spawn(request, arguments, pid, staging)?;
+            if recorder.is_recording() {
+                return Ok(recorder);
+            }
         }
         if recorder.paranoid_level() == Some(MOST_PARANOID) {
             // `evsel__fallback` gives up the kernel's samples but not its call chains, which

@@ -141,6 +141,11 @@ fn dwarf_stacks_bring_unwinding_data_however_they_are_asked_for() {
             stack.frames.len() > 3 && stack.frames.iter().take(2).any(|name| name.contains("spin"))
         };
         assert!(stacks.iter().filter(is_called).count() >= 30);
+        // perf would unwind through the wrong one, if it also knew of that from before the exec.
+        let flags = ["--show-mmap-events", "-G", "-F", "pid"];
+        let events = perf().run("script", &scratch.path("profile/original/perf.data"), &flags);
+        let is_libc_code = |line: &&str| line.contains(" r-xp ") && line.contains("/libc.so");
+        assert_eq!(events.lines().filter(is_libc_code).count(), 1);
     }
 }
 
