@@ -1,5 +1,6 @@
 //! The names that `perf annotate` and objdump give to the targets of calls and jumps.
 
+mod by_function;
 mod crowded;
 mod recorded;
 

@@ -3,7 +3,8 @@
 //! Code is read from its first byte to its last, as objdump reads it. Data that lies among the
 //! instructions therefore gives branches too, and they are the ones that objdump shows.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, OpKind};
+mod x86;
+
 use object::elf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +62,7 @@ impl InstructionSet {
 
     pub fn each_branch(self, code: &[u8], found: impl FnMut(Branch)) {
         match self {
-            Self::X86_64 => x86_64(code, found),
+            Self::X86_64 => x86::each_branch(code, found),
             Self::Aarch64 => aarch64(code, found),
             Self::Riscv64 => riscv64(code, found),
         }
@@ -84,7 +85,6 @@ impl InstructionSet {
 impl Branch {
     /// Makes the copy of this branch in `bytes` lead `distance` past its own start. Returns false,
     /// and changes nothing, if it cannot reach that far.
-    #[allow(dead_code)]
     pub fn relink(&self, bytes: &mut [u8], distance: i64) -> bool {
         let bytes = &mut bytes[..self.len];
         match self.form {
@@ -108,22 +108,6 @@ impl Branch {
 
     fn with_fields(at: usize, len: usize, word: u32, fields: &'static Fields) -> Self {
         Self { at, len, target: at as i64 + get(word, fields), form: Form::Fields(fields) }
-    }
-}
-
-fn x86_64(code: &[u8], mut found: impl FnMut(Branch)) {
-    let mut decoder = Decoder::new(64, code, DecoderOptions::NO_INVALID_CHECK);
-    let mut instruction = Instruction::default();
-    while decoder.can_decode() {
-        decoder.decode_out(&mut instruction);
-        if instruction.op0_kind() == OpKind::NearBranch64 {
-            found(Branch {
-                at: instruction.ip() as usize,
-                len: instruction.len(),
-                target: instruction.near_branch64() as i64,
-                form: Form::Trailing(decoder.get_constant_offsets(&instruction).immediate_size()),
-            });
-        }
     }
 }
 
