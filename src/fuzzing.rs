@@ -9,6 +9,7 @@ use object::Object;
 
 use crate::api::Options;
 use crate::command::inspect::inspect;
+use crate::format::instructions::InstructionSet;
 use crate::inject;
 use crate::model::{Function, Recorded};
 use crate::os::Mapped;
@@ -89,6 +90,17 @@ pub fn cfi(bytes: &[u8]) {
     crate::resolve::stacks::fuzzing::cfi(bytes);
 }
 
+/// Machine code, as that of each instruction set.
+pub fn instructions(code: &[u8]) {
+    for set in [InstructionSet::X86_64, InstructionSet::Aarch64, InstructionSet::Riscv64] {
+        set.each_branch(code, |branch| {
+            let old = &code[branch.at..][..branch.len];
+            let mut new = old.to_vec();
+            assert!(branch.relink(&mut new, branch.target - branch.at as i64) && new == old);
+        });
+    }
+}
+
 pub fn oprofile(bytes: &[u8]) {
     jit_file(bytes, JIT_FILE_NAMES[2], Format::Oprofile);
 }
@@ -133,6 +145,7 @@ fn check_function(symbols: &FileSymbols, function: &Function) {
         generation: 0,
         has_lines: !lines.rows.is_empty(),
         unwind_entries: symbols.file.unwind_entries(function),
+        calls: None,
     }];
     let mut elf = io::Cursor::new(Vec::new());
     let (target, lines_of) = (symbols.file.target, &|_| lines.clone());
