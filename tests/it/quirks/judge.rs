@@ -64,9 +64,15 @@ fn within(
     recording.write(scratch.path("perf.data"));
     scratch.write(name, bytes);
     let injected = scratch.inject(flags);
-    let mappings = injected.data().mappings();
-    let (names, lines, inlined) =
-        samples.iter().map(|&(time, offset)| look_up(&mappings, time, CODE + offset)).collect();
+    let output = injected.data();
+    let mappings = output.mappings();
+    // `--by-function` changes a sample's address, which is its first field.
+    let addresses = output.samples().into_iter().map(|it| output.endian.u64(&it.body, 0));
+    let (names, lines, inlined) = samples
+        .iter()
+        .zip(addresses)
+        .map(|(&(time, _), ip)| look_up(&mappings, time, ip))
+        .collect();
     let seen = Seen { names, lines, inlined, scratch, injected };
     if is_x86 && let Some(perf) = perf_if_any() {
         assert_eq!(perf.names(&seen.injected.output), seen.names, "perf and the ELF files differ");

@@ -175,7 +175,7 @@ fn so_are_the_names_by_function() {
         "{:?}",
         seen.names
     );
-    assert_eq!(seen.inlined[3], seen.names[0]);
+    assert_eq!(seen.names[3], seen.names[0]);
 }
 
 #[test]
