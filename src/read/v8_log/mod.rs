@@ -66,6 +66,7 @@ pub struct Code {
 }
 
 /// A call that was inlined.
+#[derive(Clone, Copy)]
 pub struct Call<'log> {
     /// Any code of the function, if the log knows it.
     pub callee: Option<&'log Code>,

@@ -9,6 +9,7 @@ mod file_names;
 mod file_symbols;
 mod identities;
 mod jvm;
+mod logs;
 mod positions;
 mod scripts;
 mod stable_names;
@@ -18,35 +19,32 @@ mod v8;
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::Arc;
 
 pub use coverage::Coverage;
 pub use file_symbols::FileSymbols;
 pub use identities::path_text;
 use index_vec::IndexVec;
 pub use positions::{Positions, Span};
-use rayon::prelude::*;
 pub use scripts::{KEPT_FOLDER, KEPT_MARK, Kept, kept_in, kept_name};
 pub use stable_names::StableNames;
 
+use self::logs::Surveyed;
 use self::positions::SourceFunction;
 use self::scripts::Scripts;
-use crate::api::{Code, Options, Warning};
+use crate::api::Options;
 use crate::format::javascript::Outline;
 use crate::model::{FunctionId, JitFileId, Lines};
 use crate::os::{Mapped, prefetch};
 use crate::read::jit_file::{JitFile, PREFETCH_DISTANCE};
-use crate::read::v8_log::{Logs, V8Log};
+use crate::read::v8_log::Logs;
 use crate::resolve::ownership::JitCode;
-use crate::runtime::Quirk;
 use crate::runtime::v8::CodeName;
 
 pub struct Symbols<'run> {
     pub jit_code: &'run JitCode,
     pub by_jit_file: IndexVec<JitFileId, FileSymbols<'run>>,
     scripts: Scripts<'run>,
-    logs: Vec<Arc<V8Log>>,
-    log_warnings: Vec<Warning>,
+    logs: Logs,
     stable_names: Option<StableNames>,
 }
 
@@ -59,35 +57,11 @@ impl<'run> Symbols<'run> {
         owner: u32,
     ) -> Self {
         let trusted = (!options.force).then_some(owner);
-        let mut dumps = Vec::new();
-        for (matched, file) in jit_code.matched_files.iter().zip(files) {
-            let is_v8 = matched.runtime.has(Quirk::JavaScriptRows);
-            dumps.push(is_v8.then(|| (file.path(), file.pid.unwrap_or(matched.pid))));
-        }
-        let logs = Logs::beside(&dumps, trusted);
-        let all = jit_code.matched_files.raw.par_iter().zip(&files.raw).zip(&logs.by_dump);
-        let surveyed = all.map(|((matched, file), candidates)| {
-            let functions = jit_code.functions_of(matched);
-            let paired = v8::pair(file, functions, &logs, candidates);
-            let used: Vec<_> = paired.logs.iter().map(|&(number, _)| number).collect();
-            (FileSymbols::survey_with(file, functions, matched.runtime, paired), used)
-        });
-        let (by_jit_file, used): (Vec<_>, Vec<_>) = surveyed.unzip();
-        let mut is_used = vec![false; logs.all.len()];
-        for number in used.into_iter().flatten() {
-            is_used[number as usize] = true;
-        }
+        let Surveyed { files, logs, is_used } = logs::survey(jit_code, &files.raw, trusted);
         let functions = jit_code.matched_files.iter().map(|matched| jit_code.functions_of(matched));
-        let scripts =
-            Scripts::new(by_jit_file.iter().zip(functions), &logs, &is_used, options, trusted);
-        let Logs { all: logs, warnings: mut log_warnings, .. } = logs;
-        for (log, _) in logs.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
-            let (cause, advice) = ("is of another run than the dump beside it", "remove it");
-            log_warnings.push(Warning::about(Code::LOG_UNUSED, log.bytes.path(), cause, advice));
-        }
-        let by_jit_file = IndexVec::from_vec(by_jit_file);
-        let symbols =
-            Self { jit_code, by_jit_file, scripts, logs, log_warnings, stable_names: None };
+        let scripts = Scripts::new(files.iter().zip(functions), &logs, &is_used, options, trusted);
+        let by_jit_file = IndexVec::from_vec(files);
+        let symbols = Self { jit_code, by_jit_file, scripts, logs, stable_names: None };
         Self { stable_names: options.by_function.then(|| StableNames::of_all(&symbols)), ..symbols }
     }
 
@@ -97,7 +71,7 @@ impl<'run> Symbols<'run> {
     }
 
     pub fn logs(&self) -> impl Iterator<Item = &Mapped> {
-        self.logs.iter().map(|log| &log.bytes)
+        self.logs.all.iter().map(|log| &log.bytes)
     }
 
     pub fn file(&self, id: FunctionId) -> &'run JitFile {

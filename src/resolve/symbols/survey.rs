@@ -149,7 +149,8 @@ fn decoder_of<'run>(
         return Box::new(InlineTrees::new(tables.file, functions));
     }
     if tables.runtime.has(Quirk::JavaScriptRows) {
-        let inferred = JavaScript::survey(tables, functions, summaries);
+        let needed = logged.tables_to_infer_from(tables.file, functions, summaries);
+        let inferred = JavaScript::survey(tables, functions, &needed);
         if logged.entries.is_empty() {
             return Box::new(inferred);
         }

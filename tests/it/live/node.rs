@@ -1,6 +1,12 @@
 //! Node under `perf record`.
 
-use std::path::PathBuf;
+mod loaders;
+mod stacks;
+
+use std::collections::BTreeSet;
+use std::env;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 
 use super::multipliers::{self, Byte};
 use super::*;
@@ -70,6 +76,23 @@ fn from_npm(folder: &str, program: &str) -> PathBuf {
     path
 }
 
+fn newest_node() -> PathBuf {
+    from_npm("node-newest", "node/bin/node")
+}
+
+/// `jitinject record`, which must lose nothing, with the folder of `runtime` first on `PATH`.
+#[track_caller]
+fn record_command(scratch: &Scratch, runtime: &Path, command: &[&str]) {
+    let inherited = env::var_os("PATH").unwrap();
+    let folders =
+        runtime.parent().map(PathBuf::from).into_iter().chain(env::split_paths(&inherited));
+    let mut record = scratch.command();
+    record.env("PATH", env::join_paths(folders).unwrap()).env("DENO_NO_UPDATE_CHECK", "1");
+    record.env_remove("NODE_OPTIONS").env_remove("DENO_DIR").env_remove("XDG_CACHE_HOME");
+    record.args(["record", "--strict", "--perf-args=-N -e cpu-clock:u", "--perf"]);
+    output_of(record.arg(recorder().path).arg("--").args(command));
+}
+
 fn record(scratch: &Scratch, node: PathBuf, script: &str) {
     let mut record = recorder().record_command(scratch);
     output_of(record.args(["-k", "mono", "-g"]).arg(node).args(["--perf-prof", script]));
@@ -127,7 +150,7 @@ fn code_inlined_from_another_file_has_its_own_place() {
 
 #[test]
 fn so_it_has_under_the_newest_node() {
-    assert_inlined_code_has_its_own_place(from_npm("node-newest", "node/bin/node"));
+    assert_inlined_code_has_its_own_place(newest_node());
 }
 
 const RECURSIVE: &str = "\

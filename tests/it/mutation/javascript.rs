@@ -30,6 +30,42 @@ pub fn files() -> [(String, Vec<u8>); 4] {
     ]
 }
 
+/// The same with V8's log of that run, whose text has the map in it.
+pub fn files_with_log() -> [(String, Vec<u8>); 5] {
+    let inline = format!("data:application/json,{}", MAP.replace(char::is_whitespace, ""));
+    let text = SCRIPT.replace("app.js.map", &inline).replace('\n', r"\n").replace(',', r"\x2C");
+    let mut log = format!("v8-version,11,3,244,8,0\nscript-source,7,{RECORDED_PATH},{text}\n");
+    let codes = [
+        ("a", 11, "0xa0,^", "10,25,,,"),
+        ("b", 36, "0xb0,^", "35,53,,,\nsfi-move,0xa0,0xa8"),
+        ("b", 36, "0xb0,*", "35,53,C0O35C4O39C8O14I0C12O21I0C16O51,F0O46,S0xa8"),
+    ];
+    for (number, (name, column, function, info)) in (0..).zip(codes) {
+        let (start, size) = (CODE + 0x100 * number, NOPS.len());
+        let label = format!("{name} {RECORDED_PATH}:1:{column}");
+        log += &format!("code-creation,JS,13,1,{start:#x},{size},{label},{function}\n");
+        log += &format!("code-source-info,{start:#x},7,{info}\n");
+    }
+    let [recording, dump, script, map] = files();
+    [recording, dump, script, map, (format!("isolate-0x1-{PID}-v8.log"), log.into())]
+}
+
+#[test]
+fn cuts_and_changes_of_a_log_cost_no_name() {
+    let [recording, dump, .., (name, log)] = files_with_log();
+    let with = |log| inject(&[recording.clone(), dump.clone(), (name.clone(), log)]);
+    let whole = with(log.clone());
+    assert!(
+        whole.warnings.is_empty() && whole.sampled_functions[0].name.contains("total "),
+        "{whole:?}"
+    );
+    for at in (0..log.len()).step_by(7) {
+        assert_eq!(with(log[..at].to_vec()).samples.jit_named, 1, "cut at {at}");
+        let changed = [&log[..at], &[b"9,\\-"[at % 4]], &log[at + 1..]].concat();
+        assert_eq!(with(changed).samples.jit_named, 1, "changed at {at}");
+    }
+}
+
 pub fn inject(files: &[(String, Vec<u8>)]) -> jitinject::Report {
     let scratch = Scratch::new();
     for (name, bytes) in files {

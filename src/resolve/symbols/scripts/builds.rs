@@ -25,10 +25,10 @@ pub fn file_fits_text(file: &Text, logged: &Decoded) -> Option<Shift> {
         return None;
     }
     if let Some(at) = memchr::memmem::find(ran.as_bytes(), body.as_bytes()) {
-        let start = shift.apply(end_of(&ran[..at]));
-        let columns = if start.line as i32 == shift.lines { shift.columns } else { 0 };
-        let columns = columns.saturating_add(end_of(&ran[..at]).column as i32);
-        return Some(Shift { lines: start.line.try_into().ok()?, columns });
+        let wrapper = end_of(&ran[..at]);
+        let indent = if wrapper.line == 0 { shift.columns } else { 0 };
+        let lines = shift.lines.checked_add_unsigned(wrapper.line)?;
+        return Some(Shift { lines, columns: indent.checked_add_unsigned(wrapper.column)? });
     }
     if is_blanked(&ran, &saved) {
         return Some(shift);

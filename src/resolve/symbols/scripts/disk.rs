@@ -103,6 +103,15 @@ impl Disk {
         Ok(bytes)
     }
 
+    /// The folder of the copies, if `found` is one and its file now holds something else.
+    pub fn kept_folder_if_changed(&self, found: &Found) -> Option<&Path> {
+        if !found.is_kept {
+            return None;
+        }
+        let present = self.read(&Found { stored: found.path.clone(), ..found.clone() }).ok()?;
+        if present == self.read(found).ok()? { None } else { self.kept.as_deref() }
+    }
+
     /// The files in the searched folders that have the name of `path`, but for that one itself.
     pub fn namesakes(&self, path: &Path) -> Vec<&Path> {
         let listed = self.listed.get_or_init(|| self.list());

@@ -14,6 +14,7 @@ use crate::resolve::symbols::FileSymbols;
 use crate::resolve::symbols::positions::{SourceFunction, TextId};
 use crate::resolve::symbols::v8::file_of;
 use crate::runtime::v8::{self, CodeName, Tier};
+use crate::util::path_of;
 
 /// The numbers of the scripts.
 #[derive(Default)]
@@ -137,7 +138,7 @@ impl<'run> Builder<'run> {
 
 /// A file is one script whether V8 has its path or its URL.
 fn key_of(ran: &Ran) -> PathBuf {
-    if ran.path.is_absolute() { ran.path.clone() } else { crate::util::path_of(&ran.name).into() }
+    if ran.path.is_absolute() { ran.path.clone() } else { path_of(&ran.name).into() }
 }
 
 /// Relates the loads of one dump or map to the times of files.

@@ -4,12 +4,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::disk::Found;
 use super::examine::{Relation, needs_compiling};
 use super::{Script, Scripts};
 use crate::api::{Code, Warning};
 use crate::model::FunctionId;
 use crate::resolve::symbols::Symbols;
-use crate::util::counted;
+use crate::util::{counted, shown};
 
 const WARNINGS_IN_FULL: usize = 10;
 /// Among so many samples, 1% of those in JIT code is a share even if the recording is mostly idle.
@@ -36,11 +37,9 @@ impl Symbols<'_> {
         }
         if warnings.len() > WARNINGS_IN_FULL {
             let more = warnings.split_off(WARNINGS_IN_FULL);
-            let cause = format!(
-                "{} could not be translated either",
-                counted(more.len() as u64, "more script")
-            );
-            warnings.push(Warning::new(Code::SOURCE_MAP_LOST, &cause, "pass -v to see them"));
+            let cause = format!("{} had such trouble", counted(more.len() as u64, "more script"));
+            let summary = Warning::new(Code::SOURCE_MAP_LOST, &cause, "pass -v to see them");
+            warnings.push(Warning { advisory: more.iter().all(|loss| loss.advisory), ..summary });
             notes.splice(..0, more.into_iter().map(|loss| loss.message));
         }
         if warnings.is_empty() && self.scripts.wanted_maps_in_vain() {
@@ -51,7 +50,7 @@ impl Symbols<'_> {
                 advice,
             ));
         }
-        warnings.extend(self.log_warnings.iter().cloned());
+        warnings.extend(self.logs.warnings.iter().cloned());
         (warnings, notes)
     }
 
@@ -92,8 +91,22 @@ impl Scripts<'_> {
                 };
                 Some(Warning::about(Code::LINES_LOST, &examined.file.as_ref()?.path, cause, advice))
             }
-            Ok(_) => None,
+            Ok(None) => None,
+            Ok(Some(translation)) => {
+                examined.file.iter().chain(&translation.found.file).find_map(|it| self.rebuilt(it))
+            }
         }
+    }
+
+    /// The lines are right, but perf would show them in the sources as they are now.
+    fn rebuilt(&self, file: &Found) -> Option<Warning> {
+        let kept = self.disk.kept_folder_if_changed(file)?;
+        let cause = "has changed since it ran, so its present source map is not used and the lines are those of the kept sources";
+        let advice = format!("give perf annotate --prefix {}", shown(kept));
+        Some(Warning {
+            advisory: true,
+            ..Warning::about(Code::SOURCE_MAP_LOST, &file.path, cause, &advice)
+        })
     }
 
     /// TypeScript that Node ran by blanking its types has its true lines, and needs no map.

@@ -66,15 +66,14 @@ impl<'run> Scripts<'run> {
             Relation::Same if examined.shift.lines != 0 => Lines::Shifted(examined.shift),
             _ => Lines::AsTheyAre,
         };
+        let translator = self.translator(script);
+        if translator.is_none() && lines == Lines::AsTheyAre {
+            return None;
+        }
         let path = examined.file.as_ref().map(|file| &file.path);
         let file =
             path.filter(|&path| *path != script.ran.path).map(|it| it.as_os_str().as_bytes());
-        let translator = self.translator(script);
-        (translator.is_some() || lines != Lines::AsTheyAre).then_some(Rule {
-            translator,
-            file,
-            lines,
-        })
+        Some(Rule { translator, file, lines })
     }
 
     /// The function as its source file has it, if that is known and V8 says otherwise.
@@ -102,7 +101,11 @@ impl<'run> Scripts<'run> {
         } else {
             return None;
         }
-        Some(SourceFunction { line: point.line + 1, column: Some(point.column + 1), ..result })
+        Some(SourceFunction {
+            line: point.line.saturating_add(1),
+            column: Some(point.column.saturating_add(1)),
+            ..result
+        })
     }
 
     /// The outline of the text that a function's position is in, and the index of its item.

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::pairing::{Entry, Paired};
-use super::{JavaScript, returns};
+use super::{JavaScript, peeled, returns};
 use crate::model::{CallSite, Function, Row};
 use crate::read::jit_file::{Fault, JitFile};
 use crate::read::v8_log::{Call, Code, Position, V8Log};
@@ -66,7 +66,8 @@ impl<'run> Logged<'run> {
             return Some(Positions::first_line(own));
         }
         let rows = log.log.rows(code)?;
-        let calls = log.log.calls(code)?;
+        let mut calls = log.log.calls(code)?;
+        peeled::restore_call_sites(&mut calls, code, &log.log);
         if rows.is_empty() {
             return Some(Positions::only_file(own));
         }

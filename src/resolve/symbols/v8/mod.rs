@@ -10,6 +10,7 @@ mod dialect;
 mod index;
 mod logged;
 mod pairing;
+mod peeled;
 mod returns;
 mod rows;
 mod unlisted;
@@ -73,7 +74,7 @@ pub struct JavaScript<'run> {
 }
 
 impl<'run> JavaScript<'run> {
-    pub fn survey(tables: &Tables<'run>, functions: &[Function], summaries: &[Summary]) -> Self {
+    pub fn survey(tables: &Tables<'run>, functions: &[Function], summaries: &[&Summary]) -> Self {
         let &Tables { file, bias, ref scripts, .. } = tables;
         let mut catalogue = Catalogue::default();
         let enter = |summary: &Summary| {
@@ -94,7 +95,7 @@ impl<'run> JavaScript<'run> {
                 has_several_files: summary.has_several_files,
             })
         };
-        let compilations: Vec<_> = summaries.iter().filter_map(enter).collect();
+        let compilations: Vec<_> = summaries.iter().copied().filter_map(enter).collect();
         catalogue.list_positions(file, &compilations);
         let mut all = Self { file, catalogue, dialect: Dialect::default() };
         all.dialect = Dialect::of(&all, &compilations, scripts);
@@ -288,14 +289,19 @@ fn position_of(row: &RawRow) -> Option<Position> {
 
 /// Only the rows have a script's `sourceURL`, which tells evaluated scripts apart.
 fn key_of<'run>(name: CodeName<'run>, first_row: &RawRow<'run>) -> Key<'run> {
-    let names_url = label_with_script(name.label, first_row.file).is_some_and(|label| {
+    // Nearly all labels have a path, and this is asked for every function several times.
+    if memchr::memchr(b'/', name.label).is_some() {
+        return (name.label, None);
+    }
+    let url = first_row.file;
+    let is_url = label_with_script(name.label, url).is_some_and(|label| {
         let is_own_row =
             !name.tier.is_optimised() || u32::try_from(first_row.line) == Ok(label.line);
-        label.script != first_row.file && is_own_row && !v8::is_located(label.script)
+        is_own_row
+            && !v8::is_located(label.script)
+            && ![label.script, v8::UNNAMED_SCRIPT].contains(&url)
     });
-    let is_url =
-        names_url && file_names::is_sound(first_row.file) && first_row.file != v8::UNNAMED_SCRIPT;
-    (name.label, is_url.then_some(first_row.file))
+    (name.label, (is_url && file_names::is_sound(url)).then_some(url))
 }
 
 fn label_of<'run>((text, url): Key<'run>, written: &[u8]) -> Option<Label<'run>> {

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::model::Function;
 use crate::read::jit_file::JitFile;
 use crate::read::v8_log::{Logs, V8Log};
+use crate::resolve::symbols::table::Summary;
 use crate::runtime::v8::{self, CodeName};
 
 /// A log, and an index into its code.
@@ -23,6 +24,31 @@ pub struct Paired {
     pub entries: FxHashMap<u64, Entry>,
     /// The logs that are of the dump's run, with their numbers.
     pub logs: Vec<(u32, Arc<V8Log>)>,
+}
+
+impl Paired {
+    /// The tables of the code that the logs lack. If any of that is optimised, it may have inlined
+    /// any function, and all tables are needed.
+    pub fn tables_to_infer_from<'a>(
+        &self,
+        file: &JitFile,
+        functions: &[Function],
+        tables: &'a [Summary],
+    ) -> Vec<&'a Summary> {
+        let mut unlogged = Vec::new();
+        for table in tables {
+            let function = &functions[table.function as usize];
+            if self.entries.contains_key(&function.name_at) {
+                continue;
+            }
+            if CodeName::parse(file.raw_name(function)).is_some_and(|name| name.tier.is_optimised())
+            {
+                return tables.iter().collect();
+            }
+            unlogged.push(table);
+        }
+        unlogged
+    }
 }
 
 /// What a load and its entry agree in: the address, the size and the function's line and column.
