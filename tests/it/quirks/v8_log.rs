@@ -147,7 +147,7 @@ fn code_of_a_function_that_the_log_does_not_know_counts_for_its_call() {
 }
 
 #[test]
-fn a_cut_or_damaged_entry_gives_no_line() {
+fn a_cut_or_damaged_entry_leaves_the_code_to_the_dump() {
     let whole = Logged::plain().log;
     let damaged = [
         whole[..whole.len() - 3].to_owned(),
@@ -157,7 +157,7 @@ fn a_cut_or_damaged_entry_gives_no_line() {
     ];
     for log in damaged {
         let seen = Logged { log, ..Logged::plain() }.seen();
-        assert_eq!(seen.lines, [""; 3]);
+        assert_eq!(seen.lines, ["/no/main.js:2"; 3]);
     }
 }
 
@@ -166,7 +166,7 @@ fn a_log_of_another_run_or_kind_is_named_and_not_used() {
     let moved = Logged::plain().log.replace(&format!("{CODE:#x}"), "0x7000");
     for (log, cause) in [(moved, "another run"), ("hello\n".into(), "not a log")] {
         let seen = Logged { log, ..Logged::plain() }.seen();
-        assert_eq!(seen.lines, [""; 3]);
+        assert_eq!(seen.lines, ["/no/main.js:2"; 3]);
         seen.warned("log-unused", &[&log_name(), cause]);
     }
 }

@@ -194,13 +194,14 @@ fn baseline_rows_that_span_their_code_are_believed() {
 }
 
 #[test]
-fn interpreted_code_and_prologues_get_the_first_line() {
+fn code_without_rows_and_prologues_get_the_first_line() {
     let mut program = Program::with_baseline(&[MAIN]);
+    let maglev = program.code("+'", HASH, &[], 0);
     let interpreted = program.code("~", CLAMP, &[], 0);
     let prologue = program.optimised("o*", &[(MAIN, 3)], Files::Outer)[0] - 1;
-    let seen = program.seen(&[interpreted, prologue]);
-    assert_eq!(seen.lines, places(&[(CLAMP, 0), (MAIN, 0)]));
-    assert_eq!(counts(&seen), [0, 2]);
+    let seen = program.seen(&[maglev, interpreted, prologue]);
+    assert_eq!(seen.lines, places(&[(HASH, 0), (CLAMP, 0), (MAIN, 0)]));
+    assert_eq!(counts(&seen), [0, 3]);
 }
 
 /// The file of the one function of an ELF whose name starts with `prefix`, if it has no line.
@@ -235,16 +236,7 @@ pub fn frames(seen: &Seen, prefix: &str, offset: u64) -> Vec<String> {
 }
 
 #[test]
-fn optimised_code_without_rows_gets_its_file_and_no_line() {
-    let mut program = Program::with_baseline(&[MAIN]);
-    let maglev = program.code("+'", HASH, &[], 0);
-    let seen = program.seen(&[maglev]);
-    assert_eq!(file_without_line(&seen, "JS:+'hash"), HASH.file);
-    assert_eq!(counts(&seen), [0, 0]);
-}
-
-#[test]
-fn so_does_that_of_a_map() {
+fn optimised_code_of_a_map_gets_its_file_and_no_line() {
     let names = [format!("JS:*hash {}:40:14", HASH.file), format!("JS:^hash {}:40:14", HASH.file)];
     let map = format!("{CODE:x} 10 {}\n{:x} 10 {}\n", names[0], CODE + 16, names[1]);
     let seen = judge::file(&format!("perf-{PID}.map"), map.as_bytes(), &[1, 17]);

@@ -68,9 +68,6 @@ impl<'run> Logged<'run> {
         let rows = log.log.rows(code)?;
         let mut calls = log.log.calls(code)?;
         peeled::restore_call_sites(&mut calls, code, &log.log);
-        if rows.is_empty() {
-            return Some(Positions::only_file(own));
-        }
         log.log.decoded(code.script)?;
         let mut spans = vec![Span::first_line(0, &own)];
         let mut tree = Tree::new(log, code, own.file.clone());

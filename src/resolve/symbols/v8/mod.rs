@@ -34,7 +34,7 @@ use super::table::{Summary, Tables};
 use crate::format::RawRow;
 use crate::format::jitdump::OVERWRITTEN_BYTES;
 use crate::model::Function;
-use crate::read::jit_file::{Fault, JitFile};
+use crate::read::jit_file::{Fault, Format, JitFile};
 use crate::runtime::v8::{self, CodeName, Label, Tier};
 
 /// What a piece of code was compiled from, and how.
@@ -59,7 +59,7 @@ struct Compilation {
 enum Reading {
     /// Only its name tells where it is from.
     FirstLine,
-    /// The same for optimised code.
+    /// The same for optimised code that only a perf map has.
     OnlyFile,
     /// Its rows are as true as any other runtime's.
     AsWritten,
@@ -175,7 +175,9 @@ impl<'run> JavaScript<'run> {
             return Reading::AsWritten;
         };
         let tier = name.tier;
-        let by_name = if tier.is_optimised() { Reading::OnlyFile } else { Reading::FirstLine };
+        let is_from_map = self.file.format == Format::PerfMap || self.file.is_captured();
+        let by_name =
+            if tier.is_optimised() && is_from_map { Reading::OnlyFile } else { Reading::FirstLine };
         if function.lines_at.is_none() {
             return by_name;
         }
