@@ -167,13 +167,15 @@ pub fn pipeline(bytes: &[u8]) {
     check_run(options, flags, folder);
 }
 
-/// A byte of options, then a recording, V8's dump, the script that it names and that one's map.
+/// A byte of options, then a recording, V8's dump, the script that it names, that one's map and
+/// V8's log.
 pub fn javascript(bytes: &[u8]) {
     let Some((&flags, rest)) = bytes.split_first() else { return };
     let folder = scratch();
     let files = split(rest);
     let mut options = Options::new(write_recording(folder, files[0], &[]));
-    for (name, bytes) in [JIT_FILE_NAMES[0], "app.js", "app.js.map"].iter().zip(&files[1..]) {
+    let names = [JIT_FILE_NAMES[0], "app.js", "app.js.map", "isolate-0x1-5000000-v8.log"];
+    for (name, bytes) in names.iter().zip(&files[1..]) {
         fs::write(folder.join(name), bytes).unwrap();
     }
     options.source_maps = true;

@@ -13,6 +13,7 @@ mod measure;
 mod overhead;
 mod rows;
 mod unwinding;
+mod v8_log;
 mod workload;
 
 use std::process::ExitCode;
@@ -39,6 +40,7 @@ const ROWS: &[Row] = &[
     ("memory", growth::memory),
     ("afterwards", afterwards::report_costs),
     ("unwound", afterwards::unwound_packs),
+    ("v8-log", v8_log::growth),
     ("inline-trees", jvm::inline_trees),
     ("jvm-agent", jvm::agent_cost),
     ("record", overhead::programs),

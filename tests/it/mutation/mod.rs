@@ -172,6 +172,8 @@ fn the_fuzzers_start_from_accepted_inputs() {
     };
     let javascript = javascript::files().map(|(_, bytes)| bytes).join(SEPARATOR);
     write("javascript", 0, &[&[4][..], &javascript].concat());
+    let with_log = javascript::files_with_log().map(|(_, bytes)| bytes).join(SEPARATOR);
+    write("v8_log", 0, &[&[4][..], &with_log].concat());
     let all = layouts().into_iter().map(|layout| Files::new(&layout)).chain([Files::of_workers()]);
     for (number, files) in all.enumerate() {
         assert!(inject(&files.lay_out(), "perf.data", "out", 0).unwrap().samples.jit_named > 0);
