@@ -39,8 +39,8 @@ pub fn report_costs(bench: &Bench) {
                 let is_within = new_time <= 2.0 * time + 0.2 && new_memory <= 2.0 * memory + 50.0;
                 let original = format!("{}, {memory:.0} MB", seconds(time));
                 let injected = format!("{}, {new_memory:.0} MB", seconds(new_time));
-                let verdict = if is_within { "" } else { ": MISSED" };
-                println!("| {case} | {mode} | {} | {original} | {injected}{verdict} |", perf.name);
+                let remark = if is_within { "" } else { ": MISSED" };
+                println!("| {case} | {mode} | {} | {original} | {injected}{remark} |", perf.name);
             }
         }
     }

@@ -33,8 +33,10 @@ fn every_code_is_in_the_manual_unless_its_cause_is_gone() {
     let manual: String = pages.filter_map(|page| fs::read_to_string(page).ok()).collect();
     let changelog = fs::read_to_string(checkout("docs/changelog.md")).unwrap();
     let retired = changelog.split("\n\n").find(|it| it.contains("are no longer given")).unwrap();
+    let first_cells: String =
+        manual.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next()).collect();
     for code in [WARNINGS, ERRORS, FAULTS].into_iter().flat_map(str::split_whitespace) {
-        let is_listed = manual.contains(&format!("\n| `{code}` |"));
+        let is_listed = first_cells.contains(&format!("`{code}`"));
         assert_ne!(is_listed, retired.contains(&format!("`{code}`")), "{code}");
     }
 }

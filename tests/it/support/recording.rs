@@ -140,12 +140,12 @@ impl Recording {
         self.mmap2(&Mapping { prot: 7, flags: 1, inode, ..mapping })
     }
 
-    /// The marker of the dump that `founder` began, which its forks have at the same place.
-    pub fn marker_of(&mut self, pid: u32, time: u64, founder: u32) -> &mut Self {
-        let start = 0x10_0000_0000 + 0x1000 * u64::from(founder);
-        let path = format!("/nonexistent/jit-{founder}.dump");
+    /// The marker of the dump that `creator` began, which its forks have at the same place.
+    pub fn marker_of(&mut self, pid: u32, time: u64, creator: u32) -> &mut Self {
+        let start = 0x10_0000_0000 + 0x1000 * u64::from(creator);
+        let path = format!("/nonexistent/jit-{creator}.dump");
         self.mmap2(&Mapping {
-            inode: founder.into(),
+            inode: creator.into(),
             ..Mapping::new(pid, time, start, 0x1000, path)
         })
     }
