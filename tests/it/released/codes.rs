@@ -12,7 +12,8 @@ const WARNINGS: &str = "
     code-unread unreported-code aux-keeps-all feature-dropped unknown-records bundle-missing
     not-injected
     source-map-lost inheritance-unknown capture-late unwind-reused rows-apart interpreted-code
-    stream-ignored elf-replaced bundle-replaced record-limited files-unneeded";
+    stream-ignored elf-replaced bundle-replaced record-limited files-unneeded
+    map-undated stacks-cut chains-deep bundle-stacks log-unused";
 
 const ERRORS: &str = "read wrong-format damaged over-limit input-changed refused write";
 

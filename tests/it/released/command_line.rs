@@ -72,6 +72,21 @@ fn capture_keeps_its_flags_and_statuses() {
     assert_status(&scratch, &format!("capture --pid {PID}"), 1);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn flamegraph_and_jvm_agent_keep_their_flags_and_statuses() {
+    let perf = format!("--perf {}", perf().path.display());
+    let scratch = workload();
+    scratch.inject(&[]);
+    for flags in ["-o graph.svg -q", "--base perf.data.jitted --jit-only --folded --symfs /"] {
+        assert_status(&scratch, &format!("flamegraph {perf} {flags} perf.data.jitted"), 0);
+    }
+    assert_status(&scratch, &format!("flamegraph {perf} --event absent perf.data.jitted"), 1);
+    assert_status(&scratch, "flamegraph absent", 1);
+    assert_status(&scratch, "jvm-agent agent.so", 0);
+    assert_status(&scratch, "jvm-agent perf.data", 1);
+}
+
 #[test]
 fn record_keeps_its_flags_statuses_and_folder() {
     let perf = recorder().path;
@@ -82,6 +97,7 @@ fn record_keeps_its_flags_statuses_and_folder() {
         scratch.run(&[&start[..], &Vec::from_iter(line.split_whitespace())].concat()).exits(status)
     };
     record("true", 0);
+    record("-o switched --switch python true", 0);
     record("--call-graph none --no-jvm-agent --all-functions --pack -q -- true", 0);
     record("-o first --jvm-agent agent.so --only-sampled --by-function --source-maps -v true", 0);
     record(

@@ -77,6 +77,16 @@ fn a_runs_functions_and_advisory_marks() {
 }
 
 #[test]
+fn a_runs_lines_and_nearest_samples() {
+    assert_has(
+        &json_of(&workload(), &[]),
+        "sampled_functions[].samples_nearest:number
+        sampled_lines[].function:string sampled_lines[].file:string
+        sampled_lines[].line:number sampled_lines[].samples:number",
+    );
+}
+
+#[test]
 fn a_failure() {
     for args in [&["-i", "absent"][..], &["inspect", "absent"], &["bundle", "absent", "profile"]] {
         let failure = json_of(&workload(), args);

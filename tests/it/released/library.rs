@@ -5,8 +5,8 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 
 use jitinject::{
-    Counts, Error, ErrorKind, Options, Repair, Report, SampledFunction, Samples, SourceReport,
-    Unnamed, Warning, inject,
+    Counts, Error, ErrorKind, Options, Repair, Report, SampledFunction, SampledLine, Samples,
+    SourceReport, Unnamed, Warning, inject,
 };
 use serde::Serialize;
 
@@ -26,7 +26,7 @@ const _TRAITS: fn() = || {
     cloneable::<Options>();
     result::<(Report, SourceReport, Repair, Warning)>();
     tally::<(Samples, Unnamed, Counts)>();
-    result::<SampledFunction>();
+    result::<(SampledFunction, SampledLine)>();
     error::<Error>();
     kind::<ErrorKind>();
 };
@@ -87,6 +87,17 @@ fn reports_keep_their_functions_and_advisory_marks() {
     let function: (String, Option<String>, u64, Option<u64>) =
         (name, file, samples, samples_on_stack);
     assert_eq!(function, ("hot".into(), Some("hot.js".into()), 1, Some(1)));
+}
+
+#[test]
+fn reports_keep_their_lines_and_nearest_samples() {
+    let scratch = workload();
+    let report = inject(&Options::new(scratch.path("perf.data"))).unwrap();
+    assert_eq!(report.sampled_functions[0].samples_nearest, 1_u64);
+    let mut lines: Vec<SampledLine> = report.sampled_lines;
+    let SampledLine { function, file, line, samples, .. } = lines.remove(0);
+    let line: (String, String, u32, u64) = (function, file, line, samples);
+    assert!(matches!(line, (function, file, 1.., 1) if function == "hot" && file == "hot.js"));
 }
 
 #[test]
