@@ -3,6 +3,8 @@
 //! Only the length of an instruction is wanted, and decoding all of it took a fifth of a run. So a
 //! table measures the common ones, which have no prefix but REX, and iced takes the others.
 
+use std::hint::select_unpredictable;
+
 use iced_x86::{Decoder, DecoderOptions, Instruction, OpKind};
 
 use super::{Branch, Form, signed, word_of};
@@ -61,12 +63,14 @@ pub fn each_branch(code: &[u8], mut found: impl FnMut(Branch)) {
 }
 
 /// The length of a common instruction, and how many of its last bytes are a branch's distance.
-#[inline]
+#[inline(always)]
 fn measure(bytes: &[u8; 16]) -> Option<(usize, usize)> {
-    let has_rex = bytes[0] & 0xf0 == 0x40;
-    let is_escaped = bytes[usize::from(has_rex)] == 0x0f;
-    let at = usize::from(has_rex) + usize::from(is_escaped);
-    let (opcode, modrm, sib) = (bytes[at], bytes[at + 1], bytes[at + 2]);
+    // Each length waits for the one before, so the bytes stay in a register.
+    let word = u64::from_le_bytes(*bytes.first_chunk()?);
+    let has_rex = word & 0xf0 == 0x40;
+    let word = if has_rex { word >> 8 } else { word };
+    let is_escaped = word & 0xff == 0x0f;
+    let [opcode, modrm, sib, ..] = if is_escaped { word >> 8 } else { word }.to_le_bytes();
     let mut entry = TABLE[usize::from(is_escaped) << 8 | usize::from(opcode)];
     if entry == VARIES {
         entry = match (opcode, modrm >> 3 & 7) {
@@ -81,13 +85,15 @@ fn measure(bytes: &[u8; 16]) -> Option<(usize, usize)> {
     if entry == UNCOMMON {
         return None;
     }
-    let mode = usize::from(modrm >> 6);
+    let mode = modrm >> 6;
     let has_sib = (mode != 3) & (modrm & 7 == 4);
-    let base = [modrm, sib][usize::from(has_sib)] & 7;
-    let displacement = [4 * usize::from(base == 5), 1, 4, 0][mode];
-    let operand = usize::from(entry & MODRM != 0) * (1 + usize::from(has_sib) + displacement);
+    let base = if has_sib { sib } else { modrm } & 7;
+    let is_long = (mode == 2) | ((mode == 0) & (base == 5));
+    let operand = 1 + usize::from(has_sib) + usize::from(mode == 1) + 4 * usize::from(is_long);
     let immediate = usize::from(entry & IMMEDIATE);
-    Some((at + 1 + operand + immediate, usize::from(entry & RELATIVE != 0) * immediate))
+    let fixed = usize::from(has_rex) + usize::from(is_escaped) + 1 + immediate;
+    let len = fixed + select_unpredictable(entry & MODRM != 0, operand, 0);
+    Some((len, if entry & RELATIVE != 0 { immediate } else { 0 }))
 }
 
 /// The same for any instruction, or for bytes that are none.
