@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use super::tools::on_path;
-use super::{MODES, Run, Scratch, checkout, output_of, skip, skip_part};
+use super::{COMPILATION_MODES, Run, Scratch, checkout, output_of, skip, skip_part};
 
 /// What perf prints for an address without a symbol.
 pub const UNKNOWN: &str = "[unknown]";
@@ -50,14 +50,16 @@ pub fn perfs() -> &'static [Perf] {
     found
 }
 
-/// The perfs that judge one of [`MODES`]. The first perf judges every mode, and each of the others
+/// The perfs that judge a mode. The first perf judges every mode, and each of the others
 /// one, the newest taking the default mode. `JITINJECT_EVERY_PERF=1` has all judge all.
 #[track_caller]
 pub fn perfs_for(mode: &[&str]) -> Vec<&'static Perf> {
     let wants_all = env::var_os("JITINJECT_EVERY_PERF").is_some_and(|value| value == "1");
     let Some((first, others)) = perfs().split_first() else { return Vec::new() };
     let mut judges = vec![first];
-    for (perf, its_mode) in others.iter().rev().zip(MODES.into_iter().step_by(2).cycle()) {
+    for (perf, its_mode) in
+        others.iter().rev().zip(COMPILATION_MODES.into_iter().step_by(2).cycle())
+    {
         if wants_all || its_mode == mode {
             judges.push(perf);
         }
