@@ -34,6 +34,7 @@ APART void in_deep(void) { SPIN }
 APART void descends(int depth) {
     volatile char room[1024];
     room[0] = 0;
+    (void)room[0];
     if (depth > 0) descends(depth - 1); else in_deep();
     STAY;
 }
