@@ -5,12 +5,11 @@ use std::fs;
 use super::Outcome;
 use crate::api::{Code, Options, Result};
 use crate::command::analysis::Analysis;
+use crate::format::perf_data::DEFAULT_MAX_STACK;
 use crate::read::recording::Recording;
 use crate::resolve::stacks::{StackCounts, are_converted};
 use crate::util::{counted, path_of, shown};
 
-/// The most frames that the kernel records, and that perf shows, unless they are told otherwise.
-const USUAL_DEPTH: usize = 127;
 /// The largest copy that perf asks for is 65,528 bytes, less the sample's other fields.
 const NEARLY_LARGEST_COPY: usize = 60_000;
 const DEPTH_SETTING: &str = "/proc/sys/kernel/perf_event_max_stack";
@@ -96,10 +95,10 @@ impl Outcome {
             };
             self.warn(Code::STACKS_CUT, &cause, &advice);
         }
-        let deep = counts.by_depth.range(USUAL_DEPTH + 1..).map(|(_, count)| count).sum();
+        let deep = counts.by_depth.range(DEFAULT_MAX_STACK + 1..).map(|(_, count)| count).sum();
         if are_many(deep, counts) {
             let cause = format!(
-                "{} have over {USUAL_DEPTH} frames, and perf report shows them cut",
+                "{} have over {DEFAULT_MAX_STACK} frames, and perf report shows them cut",
                 share(deep, counts)
             );
             let advice = format!("give perf report and perf script --max-stack {deepest}");
@@ -111,7 +110,7 @@ impl Outcome {
 /// A recording does not state this, but `record` has only just made it here.
 fn kernel_limit() -> usize {
     let setting = fs::read_to_string(DEPTH_SETTING).unwrap_or_default();
-    setting.trim().parse().unwrap_or(USUAL_DEPTH)
+    setting.trim().parse().unwrap_or(DEFAULT_MAX_STACK)
 }
 
 /// Over 5%.

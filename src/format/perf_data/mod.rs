@@ -17,6 +17,9 @@ pub use header::Header;
 pub use record::{Record, kind, record_at};
 pub use sample::{Evidence, Sample, context};
 
+/// The most frames that the kernel records, and that perf shows, unless they are told otherwise.
+pub const DEFAULT_MAX_STACK: usize = 127;
+
 /// Something in a recording that cannot be read.
 #[derive(Clone, Debug)]
 pub struct Damage {

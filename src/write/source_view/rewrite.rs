@@ -4,7 +4,7 @@ use super::sites::{FirstSample, Site, SiteFinder};
 use super::{Image, SourceView, image};
 use crate::api::{Code, Warning};
 use crate::format::perf_data::side_band::Mapping;
-use crate::format::perf_data::{Sample, SampleEdit, context};
+use crate::format::perf_data::{DEFAULT_MAX_STACK, Sample, SampleEdit, context};
 use crate::model::Moment;
 use crate::read::recording::{Recording, SampleContext};
 use crate::resolve::naming::Resolver;
@@ -12,9 +12,6 @@ use crate::resolve::stacks::Stacks;
 use crate::util::counted;
 use crate::write::elf_files::StoredImage;
 use crate::write::recording::Rewriter;
-
-/// perf reads no more of a call chain than this, unless it is given `--max-stack`.
-const DEFAULT_MAX_STACK: usize = 127;
 
 pub struct SampleRewriter<'run> {
     finder: SiteFinder<'run>,
