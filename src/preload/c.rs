@@ -138,6 +138,16 @@ pub fn base_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
+pub fn decimal(mut number: u32, buffer: &mut [u8; 10]) -> &[u8] {
+    let len = number.checked_ilog10().unwrap_or(0) as usize + 1;
+    let digits = buffer.get_mut(..len).unwrap_or_default();
+    for digit in digits.iter_mut().rev() {
+        *digit = b'0' + (number % 10) as u8;
+        number /= 10;
+    }
+    digits
+}
+
 /// A C string of our own. Without memory there is none, where a `CString` would abort.
 pub struct Text(Vec<u8>);
 
@@ -150,15 +160,8 @@ impl Text {
         Some(Self(bytes))
     }
 
-    pub fn number(mut number: u32) -> Option<Self> {
-        let mut digits = [0; 10];
-        let len = number.checked_ilog10().unwrap_or(0) as usize + 1;
-        let digits = digits.get_mut(..len)?;
-        for digit in digits.iter_mut().rev() {
-            *digit = b'0' + (number % 10) as u8;
-            number /= 10;
-        }
-        Self::join(&[digits])
+    pub fn number(number: u32) -> Option<Self> {
+        Self::join(&[decimal(number, &mut [0; 10])])
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -97,12 +97,17 @@ fn contents(program: &Path) -> Option<Mapped> {
     Mapped::open(&which::which(program).ok()?).ok()
 }
 
+/// Those of the `#!` line, if the file is a script.
+fn interpreter_words(file: &[u8]) -> impl Iterator<Item = &Path> {
+    let script = file.strip_prefix(b"#!").unwrap_or_default();
+    let line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).map(path_of)
+}
+
 /// By its name, or by the interpreter in its `#!` line.
 fn is_python(program: &Path) -> bool {
     let file = contents(program);
-    let script = file.as_deref().and_then(|bytes| bytes.strip_prefix(b"#!")).unwrap_or_default();
-    let line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).map(path_of);
+    let words = interpreter_words(file.as_deref().unwrap_or_default());
     let mut commands = words.filter(|word| !is_part_of_env(word));
     [Some(program), commands.next()].into_iter().flatten().any(|command| {
         let name = command.file_name().unwrap_or_default().as_bytes();
@@ -121,6 +126,8 @@ fn is_for_another_machine(program: &Path) -> bool {
         [0x7f, b'E', b'L', b'F', class, .., low, high] => Some([class, low, high]),
         _ => None,
     };
-    let theirs = contents(program).and_then(|file| class_and_machine(&file));
+    let Some(file) = contents(program) else { return false };
+    let interpreter = interpreter_words(&file).next().and_then(contents);
+    let theirs = class_and_machine(interpreter.as_deref().unwrap_or(&file));
     theirs.is_some() && theirs != class_and_machine(library::PRELOAD)
 }

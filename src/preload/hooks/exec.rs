@@ -12,6 +12,8 @@ use crate::staging;
 
 const PRELOAD: &[u8] = b"LD_PRELOAD=";
 const ENOSYS: c_int = 38;
+/// As much of a `#!` line as Linux reads.
+const FIRST_LINE: usize = 256;
 /// A longer environment is passed on as it is.
 const MOST_VARIABLES: usize = 1024;
 
@@ -33,7 +35,23 @@ unsafe extern "C" fn execvp(name: *const c_char, argv: Strings) -> c_int {
     unsafe { exec(next::execvpe::get(), name, true, argv, c::environment()) }
 }
 
-unsafe fn exec(
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvpe(name: *const c_char, argv: Strings, envp: Strings) -> c_int {
+    // SAFETY: the caller's own arguments.
+    unsafe { exec(next::execvpe::get(), name, true, argv, envp) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn fexecve(fd: c_int, argv: Strings, envp: Strings) -> c_int {
+    let Some(fexecve) = next::fexecve::get() else { return -1 };
+    let (mut digits, mut buffer) = ([0; 10], [0; 32]);
+    let parts = [b"/proc/self/fd/", c::decimal(fd as u32, &mut digits)];
+    let path = join_in(&mut buffer, parts.into_iter()).map_or(ptr::null(), CStr::as_ptr);
+    // SAFETY: the caller's own arguments, or an environment like the caller's.
+    unsafe { start(path, false, envp, &|envp| fexecve(fd, argv, envp)) }
+}
+
+pub(super) unsafe fn exec(
     exec: Option<Exec>,
     program: *const c_char,
     searches: bool,
@@ -92,17 +110,32 @@ unsafe fn start(
     unsafe { run_without(library.to_bytes(), envp, run) }.unwrap_or_else(|| run(envp))
 }
 
-/// Whether it is an ELF file of another class or machine than this library.
+/// Whether it, or the interpreter in its `#!` line, is of another class or machine than this library.
 fn is_foreign(program: &CStr, searches: bool) -> bool {
     let is_on_path = searches && !program.to_bytes().contains(&b'/');
     let file = if is_on_path { open_on_path(program) } else { open_program(program) };
-    let (Some(file), Some(ours)) = (file, staging::library_header()) else { return false };
-    match (file.read(&mut [0; 20]), ours) {
-        ([0x7f, b'E', b'L', b'F', class, .., low, high], [_, _, _, _, ours @ ..]) => {
+    let Some(file) = file else { return false };
+    let mut buffer = [0; FIRST_LINE];
+    let start = file.read(&mut buffer);
+    match start.strip_prefix(b"#!") {
+        Some(line) => open_interpreter(line)
+            .is_some_and(|interpreter| is_foreign_header(interpreter.read(&mut [0; 20]))),
+        None => is_foreign_header(start),
+    }
+}
+
+fn is_foreign_header(start: &[u8]) -> bool {
+    match (start.first_chunk::<20>(), staging::library_header()) {
+        (Some([0x7f, b'E', b'L', b'F', class, .., low, high]), Some([_, _, _, _, ours @ ..])) => {
             !ours.starts_with(&[*class]) || !ours.ends_with(&[*low, *high])
         }
         _ => false,
     }
+}
+
+fn open_interpreter(line: &[u8]) -> Option<File> {
+    let path = line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty())?;
+    open_program(join_in(&mut [0; FIRST_LINE], [path].into_iter())?)
 }
 
 /// To open a pipe or a device could have effects, and they are seldom executable.

@@ -4,6 +4,8 @@
 //! Each is `unsafe` in the way that the C function of its name is.
 
 mod exec;
+#[cfg(all(target_arch = "x86_64", target_pointer_width = "64"))]
+mod execl;
 mod next;
 mod stdio;
 

@@ -67,6 +67,7 @@ hidden! {
     fclose: unsafe extern "C" fn(File) -> c_int;
     execve: Exec;
     execvpe: Exec;
+    fexecve: unsafe extern "C" fn(c_int, Strings, Strings) -> c_int;
     posix_spawn: Spawn;
     posix_spawnp: Spawn;
     JLI_Launch: Launch;

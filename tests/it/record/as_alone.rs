@@ -70,6 +70,57 @@ fn a_program_of_another_class_is_not_given_the_library() {
     assert_eq!(alone.code(), Some(1));
     assert_as_alone(&scratch, "./narrow && env PATH=. narrow").success();
     Run::of(record(&scratch).arg("./narrow")).success();
+
+    scratch.write("script", "#! ./narrow -x\n");
+    assert_as_alone(&scratch, "chmod +x script && ./script").success();
+    Run::of(record(&scratch).arg("./script")).success();
+
+    compile(&scratch, "start", STARTER, &[]);
+    for way in WAYS_TO_START {
+        assert_as_alone(&scratch, &format!("PATH=. ./start {way} ./narrow")).success();
+    }
+}
+
+const WAYS_TO_START: [&str; 7] =
+    ["execl", "execlp", "execle", "execvpe", "fexecve", "system", "popen"];
+
+/// Starts a program in one of those ways, with more arguments than fit in registers.
+const STARTER: &str = r#"
+    #define _GNU_SOURCE
+    #include <errno.h>
+    #include <fcntl.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <string.h>
+    #include <unistd.h>
+    #define LIST "name", "1", "2", "3", "4", "5", "6", "7", (char *)0
+    int main(int count, char **words) {
+        char *way = words[1], *path = words[2], *list[] = {LIST};
+        char *given[] = {"GIVEN=yes", 0, 0};
+        for (char **entry = environ; *entry; entry++)
+            if (!strncmp(*entry, "LD_PRELOAD=", 11)) given[1] = *entry;
+        if (!strcmp(way, "execl")) execl(path, LIST);
+        if (!strcmp(way, "execlp")) execlp(path + 2, LIST);
+        if (!strcmp(way, "execle")) execle(path, LIST, given);
+        if (!strcmp(way, "execvpe")) execvpe(path + 2, list, given);
+        if (!strcmp(way, "fexecve")) fexecve(open(path, O_RDONLY), list, given);
+        if (!strcmp(way, "system")) return system(path) != 0;
+        if (!strcmp(way, "popen")) return pclose(popen(path, "w")) != 0;
+        printf("%s after %d words: %s\n", way, count, strerror(errno));
+        return 9;
+    }"#;
+
+#[test]
+fn every_way_to_start_a_program_passes_on_its_arguments_and_its_failure() {
+    let scratch = Scratch::new();
+    compile(&scratch, "start", STARTER, &[]);
+    write_script(&scratch, "show", "echo $* ${GIVEN-no}");
+    for (way, given) in WAYS_TO_START.into_iter().zip(["no", "no", "yes", "yes", "yes"]) {
+        let script = format!("PATH=. ./start {way} ./show; PATH=. ./start {way} ./missing");
+        let run = assert_as_alone(&scratch, &script);
+        let start = format!("1 2 3 4 5 6 7 {given}\n{way} after 3 words: ");
+        assert!(run.stdout.starts_with(&start), "{}", run.stdout);
+    }
 }
 
 #[test]
