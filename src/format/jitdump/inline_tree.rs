@@ -3,6 +3,8 @@
 //! It follows the rows, where other readers skip it in silence. perf inject would warn of each
 //! record of a new kind.
 
+use std::num::NonZeroU16;
+
 use crate::util::{Cursor, Endian, limits};
 
 const VERSION: u32 = 1;
@@ -50,6 +52,8 @@ pub struct Siblings {
     /// Whether another method has the same name.
     pub is_overloaded: bool,
     pub ordinal: Option<Ordinal>,
+    /// For a class that the compiler numbered, such as `Outer$2`, how many it numbered alike.
+    pub numbered_classes: Option<NonZeroU16>,
 }
 
 /// The rank, from 0, of a method that the compiler numbered, such as `lambda$main$7`, among the
@@ -118,11 +122,13 @@ impl<'data> InlineTree<'data> {
         let (method_count, call_count, row_count) = (at.u32()?, at.u32()?, at.u32()?);
         let mut methods = Vec::with_capacity(method_count.min(1024) as usize);
         for _ in 0..method_count {
-            let is_overloaded = at.u32()? & OVERLOADED != 0;
+            let flags = at.u32()?;
+            let is_overloaded = flags & OVERLOADED != 0;
+            let numbered_classes = NonZeroU16::new((flags >> 16) as u16);
             let line = at.u32()?;
             let ordinal = Ordinal { index: at.u32()?, count: at.u32()? };
             let ordinal = (ordinal.index < ordinal.count).then_some(ordinal);
-            let siblings = Siblings { is_overloaded, ordinal };
+            let siblings = Siblings { is_overloaded, ordinal, numbered_classes };
             methods.push(Method { name: at.c_string()?, file: at.c_string()?, line, siblings });
         }
         let calls = at.items(call_count.into(), ITEM_SIZE)?;

@@ -2,14 +2,11 @@
 //!
 //! JVMTI has no call for a flag, and the arguments do not show one that came from a file.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
-use core::ptr;
+use core::ffi::{CStr, c_char, c_void};
 
-use super::c_string;
 use super::jvmti::Jvmti;
+use super::{c_string, hotspot};
 
-/// `RTLD_LAZY | RTLD_NOLOAD`
-const IF_LOADED: c_int = 1 | 4;
 /// The bits that tell who set a flag. They are 0 if nobody did.
 const ORIGIN: u32 = 0xf;
 
@@ -21,13 +18,6 @@ pub enum Positions {
     /// While an agent listens for compiled methods, as `compute_recording_non_safepoints` decides.
     WithAgent,
     Never,
-}
-
-/// `Dl_info`
-#[repr(C)]
-struct Library {
-    path: *const c_char,
-    rest: [usize; 3],
 }
 
 /// `VMStructEntry`
@@ -50,12 +40,6 @@ struct Type {
     size: u64,
 }
 
-unsafe extern "C" {
-    fn dladdr(address: *const c_void, library: *mut Library) -> c_int;
-    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
-}
-
 /// A JVM that is not HotSpot may mean something else by its positions, so it gets `Never`.
 pub fn positions(jvmti: Jvmti) -> Positions {
     Tables::of(jvmti).and_then(|tables| tables.positions()).unwrap_or(Positions::Never)
@@ -69,23 +53,15 @@ struct Tables {
 
 impl Tables {
     fn of(jvmti: Jvmti) -> Option<Self> {
-        let mut library = Library { path: ptr::null(), rest: [0; 3] };
-        // SAFETY: `dladdr` fills in the path of a library that stays loaded.
-        let jvm = unsafe {
-            if dladdr(jvmti.address_in_jvm(), &mut library) == 0 {
-                return None;
-            }
-            dlopen(library.path, IF_LOADED)
-        };
         // SAFETY: these are the variables' types, and the strides confirm those of the entries.
         unsafe {
-            let field_size: u64 = variable(jvm, c"gHotSpotVMStructEntryArrayStride")?;
-            let type_size: u64 = variable(jvm, c"gHotSpotVMTypeEntryArrayStride")?;
+            let field_size: u64 = variable(jvmti, c"gHotSpotVMStructEntryArrayStride")?;
+            let type_size: u64 = variable(jvmti, c"gHotSpotVMTypeEntryArrayStride")?;
             if field_size != size_of::<Field>() as u64 || type_size != size_of::<Type>() as u64 {
                 return None;
             }
-            let fields = variable(jvm, c"gHotSpotVMStructs")?;
-            Some(Self { fields, types: variable(jvm, c"gHotSpotVMTypes")? })
+            let fields = variable(jvmti, c"gHotSpotVMStructs")?;
+            Some(Self { fields, types: variable(jvmti, c"gHotSpotVMTypes")? })
         }
     }
 
@@ -136,8 +112,8 @@ fn is_flag(type_name: &[u8]) -> bool {
 
 /// # Safety
 ///
-/// `library` must come from `dlopen`, and its variable of that name must be a `T`.
-unsafe fn variable<T: Copy>(library: *mut c_void, name: &CStr) -> Option<T> {
-    // SAFETY: the caller vouches for both.
-    unsafe { dlsym(library, name.as_ptr()).cast::<T>().as_ref().copied() }
+/// The JVM's variable of that name must be a `T`.
+unsafe fn variable<T: Copy>(jvmti: Jvmti, name: &CStr) -> Option<T> {
+    // SAFETY: the caller vouches for it.
+    unsafe { hotspot::symbol(jvmti, name).cast::<T>().as_ref().copied() }
 }

@@ -11,19 +11,21 @@ use super::c_string;
 const VERSION_1_0: i32 = 0x3001_0000;
 const ENABLE: i32 = 1;
 /// The place of `GetEnv` in the table of a `JavaVM`.
-const GET_ENV: usize = 6;
+pub const GET_ENV: usize = 6;
 
 const SET_EVENT_NOTIFICATION_MODE: usize = 2;
 const DEALLOCATE: usize = 47;
 const GET_CLASS_SIGNATURE: usize = 48;
 const GET_SOURCE_FILE_NAME: usize = 50;
 const GET_CLASS_METHODS: usize = 52;
+const GET_CLASS_LOADER: usize = 57;
 const GET_METHOD_NAME: usize = 64;
 const GET_METHOD_DECLARING_CLASS: usize = 65;
 const GET_LINE_NUMBER_TABLE: usize = 70;
 const SET_EVENT_CALLBACKS: usize = 122;
 const GENERATE_EVENTS: usize = 123;
 const ADD_CAPABILITIES: usize = 142;
+const GET_CONSTANT_POOL: usize = 146;
 
 /// `can_get_source_file_name`, `can_get_line_numbers` and
 /// `can_generate_compiled_method_load_events`, as C lays out their bit fields.
@@ -32,13 +34,16 @@ const CAPABILITIES: u32 = {
     if cfg!(target_endian = "big") { bits.reverse_bits() } else { bits }
 };
 
+/// `can_get_constant_pool`, which lies in their second word.
+const CONSTANT_POOLS: u32 = if cfg!(target_endian = "big") { 1 << 28 } else { 1 << 3 };
+
 /// `JVMTI_CMLR_INLINE_INFO`
 const INLINE_INFO: i32 = 2;
 
 /// Each of these is made only by the JVM, and is valid while the call that brought it lasts.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct JavaVm(*const *const *const c_void);
+pub struct JavaVm(pub *const *const *const c_void);
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -50,7 +55,12 @@ pub struct MethodId(usize);
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Class(usize);
+pub struct Class(pub usize);
+
+/// 0 stands for the JVM's own.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Loader(usize);
 
 #[derive(Clone, Copy)]
 #[repr(i32)]
@@ -188,11 +198,16 @@ impl Jvmti {
                 && call!(jvmti, ADD_CAPABILITIES, &capabilities => &[u32; 4])
                 && call!(jvmti, SET_EVENT_CALLBACKS, callbacks => &Callbacks, size => i32)
         };
-        is_ready.then_some(jvmti)
+        if !is_ready {
+            return None;
+        }
+        // SAFETY: that is the function's type. The agent can do without this one.
+        let _ = unsafe { call!(jvmti, ADD_CAPABILITIES, &[0, CONSTANT_POOLS, 0, 0] => &[u32; 4]) };
+        Some(jvmti)
     }
 
     fn function(self, number: usize) -> *const c_void {
-        // SAFETY: an environment starts with its table, and all of ours are in JVMTI 1.0.
+        // SAFETY: an environment starts with its table, and all of ours are in that of JDK 6.
         unsafe { *(*self.0).add(number - 1) }
     }
 
@@ -223,6 +238,26 @@ impl Jvmti {
             call!(self, GET_METHOD_DECLARING_CLASS, method => MethodId, &mut class => &mut Class)
         };
         is_found.then_some(class)
+    }
+
+    pub fn loader_of(self, class: Class) -> Option<Loader> {
+        let mut loader = Loader(0);
+        // SAFETY: that is the function's type. The JVM frees the reference after the callback.
+        let is_found =
+            unsafe { call!(self, GET_CLASS_LOADER, class => Class, &mut loader => &mut Loader) };
+        is_found.then_some(loader)
+    }
+
+    /// As a class file has it.
+    pub fn constant_pool(self, class: Class) -> Vec<u8> {
+        let (mut entries, mut len) = (0, 0);
+        let mut first = ptr::null_mut();
+        // SAFETY: that is the function's type, and it leaves `first` null or allocates the bytes.
+        unsafe {
+            let _ = call!(self, GET_CONSTANT_POOL, class => Class, &mut entries => &mut i32,
+                &mut len => &mut i32, &mut first => &mut *mut u8);
+            self.take_array(first, len)
+        }
     }
 
     /// Such as `Ljava/lang/String;`. Like the other texts, it is empty if the JVM has none.

@@ -5,8 +5,11 @@
 
 mod dump;
 mod flags;
+mod hotspot;
 mod jvmti;
+mod loaded;
 mod method;
+mod numbered_classes;
 mod siblings;
 mod tree;
 
@@ -86,6 +89,7 @@ pub unsafe extern "C" fn Agent_OnAttach(vm: JavaVm, options: *const c_char, _: *
 fn start(vm: JavaVm, folder: &[u8]) -> Option<Jvmti> {
     let callbacks = Callbacks::new(on_vm_init, on_method, on_unload, on_stub);
     let started = Jvmti::new(vm, &callbacks).and_then(|jvmti| {
+        loaded::prepare(vm, jvmti);
         LAST_UNLOAD.store(DUMP.begin(folder)?, SeqCst);
         Some(jvmti)
     });

@@ -12,6 +12,7 @@ use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::SeqCst;
 
 use super::jvmti::{Class, Jvmti, MethodId};
+use super::numbered_classes;
 
 #[derive(Clone, Copy, Default)]
 pub struct Siblings {
@@ -20,6 +21,8 @@ pub struct Siblings {
     /// Its rank by number among the `count` names with its stem, which is 0 if it has no number.
     pub index: u32,
     pub count: u32,
+    /// As `numbered_classes::count` gives it for its class.
+    pub numbered_classes: u16,
 }
 
 type ByMethod = BTreeMap<MethodId, Siblings>;
@@ -59,16 +62,15 @@ fn add_class(jvmti: Jvmti, class: Class, known: &mut ByMethod) {
         methods.push(Listed { stem, number, id });
     }
     methods.sort_unstable();
+    let numbered_classes = numbered_classes::count(jvmti, class);
     for of_stem in methods.chunk_by(|one, next| one.stem == next.stem) {
         let names = of_stem.chunk_by(|one, next| one.number == next.number);
         let all = names.clone().count() as u32;
         for (overloads, index) in names.zip(0..) {
             for method in overloads {
                 let count = if method.number.is_some() { all } else { 0 };
-                known.insert(
-                    method.id,
-                    Siblings { is_overloaded: overloads.len() > 1, index, count },
-                );
+                let is_overloaded = overloads.len() > 1;
+                known.insert(method.id, Siblings { is_overloaded, index, count, numbered_classes });
             }
         }
     }

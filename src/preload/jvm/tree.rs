@@ -170,8 +170,9 @@ impl Tree {
         record.u32s(&[self.flags]);
         record.u32s(&counts.map(|count| count as u32));
         for method in &self.methods {
-            let Siblings { is_overloaded, index, count } = method.siblings;
-            record.u32s(&[is_overloaded.into(), method.line_at(0), index, count]);
+            let Siblings { is_overloaded, index, count, numbered_classes } = method.siblings;
+            let flags = u32::from(is_overloaded) | u32::from(numbered_classes) << 16;
+            record.u32s(&[flags, method.line_at(0), index, count]);
             record.c_string(&method.name);
             record.c_string(&method.file);
         }

@@ -58,6 +58,11 @@ impl SourceFunction<'_> {
         self.name.is_empty() && self.line == 1 && self.column.unwrap_or(1) == 1
     }
 
+    /// Whether its script has a name such as `<unknown>`, which all evaluated scripts share.
+    pub fn is_evaluated(&self) -> bool {
+        self.file.contains(&b'<')
+    }
+
     pub fn identity(&self) -> Identity {
         Identity::in_script(
             &printable(&self.name),

@@ -127,6 +127,11 @@ impl<'run> Symbols<'run> {
         self.scripts.outlined(function)
     }
 
+    /// The hash of the text of a function's script, if that was evaluated and V8's log has it.
+    fn evaluated_text(&self, function: &SourceFunction) -> Option<blake3::Hash> {
+        if function.is_evaluated() { self.scripts.text_hash(function) } else { None }
+    }
+
     pub fn stable_names(&self) -> Option<&StableNames> {
         self.stable_names.as_ref()
     }

@@ -109,15 +109,16 @@ fn a_slower_method_of_a_node_cluster_is_the_first_row() {
 #[test]
 fn a_slower_lambda_of_the_jvm_is_the_first_row() {
     need(&["javac", "java"]);
-    let agent = format!("-agentpath:{}", jvm_agent().display());
     let hot = [
-        "Compared.lambda$main$1(int)",
-        "Compared.lambda$main$0(int)",
-        "Compared.lambda$main$2(int)",
+        "Compared.lambda$main$2/3(int)",
+        "Compared.lambda$main$1/3(int)",
+        "Compared.lambda$main$3/3(int)",
     ];
     assert_diff_finds("Compared.java", LAMBDAS, &hot, |scratch, command| {
         output_of(scratch.program("javac").args(["-g", "Compared.java"]));
-        command.env("JITDUMPDIR", scratch.dir()).args(["java", &agent, "Compared"]);
+        scratch.run(&["jvm-agent", "agent.so"]).success();
+        let agent = format!("-agentpath:{}=.", scratch.path("agent.so").display());
+        command.args(["java", &agent, "Compared"]);
     });
 }
 

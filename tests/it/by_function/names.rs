@@ -183,39 +183,75 @@ fn hotspot() {
     assert_never_mispaired("LC$$Lambda$9.0x0800c02000;run()V", "LC$$Lambda$12.0x0800c01000;run()V");
 }
 
+#[test]
+fn javacs_numbers_pass_to_no_other_method() {
+    for template in ["LC$N;run()V", "LC$1$NLocal;run()V", "LC;lambda$main$N()V"] {
+        let [one, two, three] = ["1", "2", "3"].map(|number| template.replace('N', number));
+        let before = stable_names(&[&one, &two]);
+        assert_eq!(before, stable_names(&[&one, &two, "LOther$3;run()V"])[..2]);
+        // A cold one was added above both.
+        let after = stable_names(&[&two, &three]);
+        assert!(!after.iter().any(|name| before.contains(name)), "{before:?} {after:?}");
+    }
+}
+
+/// The names of the functions that a command has samples in, under `record`.
+#[cfg(target_os = "linux")]
+fn recorded_names(scratch: &Scratch, workload: &[&str]) -> Vec<String> {
+    let mut command = scratch.command();
+    command.args(["record", "--by-function", "--json", "-", "--perf-args=-e cpu-clock:u"]);
+    command.arg("--perf").arg(recorder().path).arg("--").args(workload);
+    let report = Run::of(&mut command).success().json();
+    let rows = report["sampled_functions"].as_array().unwrap();
+    rows.iter().map(|row| row["name"].as_str().unwrap().to_owned()).collect()
+}
+
 #[cfg(target_os = "linux")]
 #[test]
-fn a_class_tells_its_lambdas_and_overloads_apart_whichever_of_them_ran() {
+fn each_evaluated_text_has_its_own_name_whichever_others_ran() {
+    need(&["node"]);
+    let scratch = Scratch::new();
+    scratch.write(
+        "app.js",
+        "for (const factor of process.argv.slice(2))
+           new Function(`let s = 0; for (let n = 3e7; n--;) s = (s * ${factor} + n) | 0; return s`)();",
+    );
+    let names = |factors: &[&str]| {
+        let mut names = recorded_names(&scratch, &[&["node", "app.js"], factors].concat());
+        names.retain(|name| name.starts_with("<anonymous> <unknown>:1:20"));
+        names
+    };
+    let (both, second) = (names(&["13", "17", "13"]), names(&["17"]));
+    assert!(both.len() == 2 && second.len() == 1 && both.contains(&second[0]), "{both:?}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_class_tells_its_lambdas_overloads_and_anonymous_classes_apart_whichever_of_them_ran() {
     need(&["javac", "java"]);
     let scratch = Scratch::new();
     scratch.write(
         "Work.java",
         "public class Work {
            static Runnable unrelated() { return () -> {}; }
+           static Object neverLoaded() { return new Object() {}; }
            static int mix(long never) { return 0; }
            static int mix(int n) { int s = 1; for (int i = 1; i < n; i++) s = s * 7 % i + i; return s; }
            public static void main(String[] arguments) {
              java.util.function.IntUnaryOperator cold = n -> n, hot = n -> mix(n);
-             for (long end = System.nanoTime() + 1_000_000_000; System.nanoTime() < end;) hot.applyAsInt(900);
+             Runnable task = new Runnable() {
+               int sum;
+               public void run() { for (int i = 1; i < 900; i++) sum = sum * 7 % i + i; }
+             };
+             for (long end = System.nanoTime() + 1_000_000_000; System.nanoTime() < end; task.run()) hot.applyAsInt(900);
            }
+           static Object neverLoadedEither() { return new Object() {}; }
          }",
     );
     output_of(scratch.program("javac").arg("Work.java"));
-    let mut command = scratch.command();
-    command.args([
-        "record",
-        "--by-function",
-        "--json",
-        "-",
-        "--perf-args=-e cpu-clock:u",
-        "--perf",
-    ]);
-    let report =
-        Run::of(command.arg(recorder().path).args(["--", "java", "Work"])).success().json();
-    let rows = report["sampled_functions"].as_array().unwrap();
-    let names: Vec<_> = rows.iter().map(|row| row["name"].as_str().unwrap()).collect();
-    for name in ["Work.mix{int}", "Work.lambda$main$2/2(int)"] {
-        assert!(names.contains(&name), "{name} is not among {names:?}");
+    let names = recorded_names(&scratch, &["java", "-Xcheck:jni", "Work"]);
+    for name in ["Work.mix{int}", "Work.lambda$main$2/2(int)", "Work$2.run() of 3"] {
+        assert!(names.contains(&name.to_owned()), "{name} is not among {names:?}");
     }
 }
 

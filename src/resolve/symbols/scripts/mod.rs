@@ -38,6 +38,7 @@ use self::ran::Ran;
 use self::translation::{Translation, Translator};
 use self::webpack::Modules;
 use super::FileSymbols;
+use super::positions::SourceFunction;
 use crate::api::{Options, Warning};
 use crate::format::javascript::{Outline, Outliner};
 use crate::format::script::Text;
@@ -61,6 +62,7 @@ struct Script<'run> {
     examined: OnceLock<Box<Examined>>,
     translation: OnceLock<Result<Option<Box<Translation>>, Warning>>,
     outline: OnceLock<Option<Outline>>,
+    text_hash: OnceLock<blake3::Hash>,
 }
 
 impl<'run> Scripts<'run> {
@@ -83,6 +85,7 @@ impl<'run> Scripts<'run> {
             examined: OnceLock::new(),
             translation: OnceLock::new(),
             outline: OnceLock::new(),
+            text_hash: OnceLock::new(),
         });
         Self {
             all: all.collect(),
@@ -109,6 +112,13 @@ impl<'run> Scripts<'run> {
             }
         }
         paths
+    }
+
+    /// `None` unless a log has the text.
+    pub fn text_hash(&self, function: &SourceFunction) -> Option<blake3::Hash> {
+        let (_, script) = self.script_of(function)?;
+        let (log, number) = script.ran.logged.as_ref()?;
+        Some(*script.text_hash.get_or_init(|| blake3::hash(log.written(*number))))
     }
 
     fn examiner(&self) -> Examiner<'_> {

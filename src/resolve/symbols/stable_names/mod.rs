@@ -7,6 +7,7 @@
 //! lose its partner in another run but does not get a wrong one.
 
 mod namesakes;
+mod numbered;
 mod paths;
 mod script;
 
@@ -17,10 +18,12 @@ use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use self::namesakes::Namesakes;
+use self::numbered::Numbered;
 use self::paths::Projects;
 use self::script::Scripts;
 use super::Symbols;
 use super::positions::{Callee, SourceFunction};
+use crate::format::jitdump::Siblings;
 use crate::model::FunctionId;
 use crate::runtime::{Identity, Instance, Scope};
 
@@ -31,7 +34,13 @@ pub struct StableNames {
     /// At the index of the first load with each hash.
     namesakes: Vec<OnceLock<Box<Namesakes>>>,
     projects: Projects,
-    scripts: Option<Scripts>,
+    evidence: Option<Evidence>,
+}
+
+/// What only the names for comparing runs need.
+struct Evidence {
+    scripts: Scripts,
+    numbered: Numbered,
 }
 
 /// A function to be named.
@@ -48,19 +57,23 @@ impl StableNames {
     /// The names for comparing runs.
     pub(super) fn of_all(symbols: &Symbols) -> Self {
         let loads: Vec<_> = symbols.used_loads().collect();
-        Self { scripts: Some(Scripts::default()), ..Self::among(symbols, &loads) }
+        let (hashed, keys): (_, Vec<_>) = identities(symbols, &loads)
+            .map(|(id, identity)| ((short_name_hash(&identity), id), numbered::key(&identity)))
+            .unzip();
+        let numbered = Numbered::new(keys.into_iter().flatten().collect());
+        Self::new(hashed, Some(Evidence { scripts: Scripts::default(), numbered }))
     }
 
     /// Names that tell only these loads apart. They are cheaper, and good for one report.
     pub fn among(symbols: &Symbols, loads: &[FunctionId]) -> Self {
-        let hashed = loads.par_iter().enumerate().map(|(at, &id)| {
-            symbols.prefetch_after(loads, at);
-            (short_name_hash(&symbols.identity(id)), id)
-        });
-        let mut loads: Vec<_> = hashed.collect();
+        let hashed = identities(symbols, loads).map(|(id, it)| (short_name_hash(&it), id));
+        Self::new(hashed.collect(), None)
+    }
+
+    fn new(mut loads: Vec<(u64, FunctionId)>, evidence: Option<Evidence>) -> Self {
         loads.par_sort_unstable();
         let namesakes = loads.iter().map(|_| OnceLock::new()).collect();
-        Self { loads, namesakes, projects: Projects::default(), scripts: None }
+        Self { loads, namesakes, projects: Projects::default(), evidence }
     }
 
     pub fn of_function(&self, symbols: &Symbols, id: FunctionId) -> String {
@@ -86,11 +99,21 @@ impl StableNames {
         let namesakes = self.namesakes(symbols, &subject.identity);
         let label = self.projects.label(symbols, scope);
         let label = namesakes.longer_label(scope, &label).unwrap_or(label);
-        let mark = self.mark(symbols, subject, namesakes);
+        let mut mark = self.mark(symbols, subject, namesakes);
+        if let Some(hash) = subject.source.and_then(|source| symbols.evaluated_text(source)) {
+            mark += &tag(hash);
+        }
         match scope {
             Scope::None => with_braces(&format!("{name}{mark}")),
             Scope::File(_) => with_braces(&format!("{name} {label}{mark}")),
-            Scope::Method { .. } => method_name(symbols, subject, &mark, &label),
+            Scope::Method { .. } => {
+                let siblings = symbols.of_file(subject.load).decoder.siblings(subject.symbol);
+                let name = method_name(name, siblings, &mark, &label);
+                match &self.evidence {
+                    Some(evidence) => name + &evidence.numbered.suffix(&subject.identity, siblings),
+                    None => name,
+                }
+            }
         }
     }
 
@@ -109,8 +132,8 @@ impl StableNames {
 
     /// What tells it from the functions with its name in its scope.
     fn mark(&self, symbols: &Symbols, subject: &Subject, namesakes: &Namesakes) -> String {
-        if let Some((scripts, source)) = self.scripts.as_ref().zip(subject.source)
-            && let Some(mark) = scripts.mark(symbols, source)
+        if let Some((evidence, source)) = self.evidence.as_ref().zip(subject.source)
+            && let Some(mark) = evidence.scripts.mark(symbols, source)
         {
             return mark;
         }
@@ -151,6 +174,16 @@ impl StableNames {
     }
 }
 
+fn identities(
+    symbols: &Symbols,
+    loads: &[FunctionId],
+) -> impl IndexedParallelIterator<Item = (FunctionId, Identity)> {
+    loads.par_iter().enumerate().map(|(at, &id)| {
+        symbols.prefetch_after(loads, at);
+        (id, symbols.identity(id))
+    })
+}
+
 /// Equal for all functions whose names could be.
 fn short_name_hash(Identity { name, scope, .. }: &Identity) -> u64 {
     let rest = match scope {
@@ -162,11 +195,10 @@ fn short_name_hash(Identity { name, scope, .. }: &Identity) -> u64 {
 }
 
 /// A method keeps its round brackets only where cutting the name there merges nothing.
-fn method_name(symbols: &Symbols, subject: &Subject, mark: &str, parameters: &str) -> String {
-    let mut name = with_braces(&subject.identity.name);
+fn method_name(name: &str, siblings: Option<Siblings>, mark: &str, parameters: &str) -> String {
+    let mut name = with_braces(name);
     let stem = name.trim_end_matches(|character: char| character.is_ascii_digit());
     let is_lambda = stem.contains("lambda$") && stem.ends_with('$');
-    let siblings = symbols.of_file(subject.load).decoder.siblings(subject.symbol);
     if let Some(ordinal) = siblings.and_then(|siblings| siblings.ordinal) {
         name = format!("{stem}{}/{}", u64::from(ordinal.index) + 1, ordinal.count);
     }

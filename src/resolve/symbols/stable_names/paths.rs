@@ -124,9 +124,7 @@ fn main_script(symbols: &Symbols) -> Option<String> {
     for load in symbols.used_loads() {
         let identity = symbols.identity(load);
         let Scope::File(path) = identity.scope else { continue };
-        // `record` has Node load a script of ours before the program's.
-        let is_ours = path.rsplit('/').next().is_some_and(|name| name.starts_with("jitinject"));
-        if path.starts_with('/') && in_package(&path).is_none() && !is_ours {
+        if path.starts_with('/') && in_package(&path).is_none() {
             return (identity.name == TOP_LEVEL).then_some(path);
         }
     }

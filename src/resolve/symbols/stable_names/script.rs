@@ -34,8 +34,7 @@ struct Standing {
 impl Scripts {
     /// `None` if the script's text is not at hand.
     pub fn mark(&self, symbols: &Symbols, function: &SourceFunction) -> Option<String> {
-        // All evaluated scripts share a name such as `<unknown>`, so one's text tells too little.
-        if function.file.contains(&b'<') || function.is_top_level() {
+        if function.is_evaluated() || function.is_top_level() {
             return None;
         }
         let (outline, index) = symbols.outlined(function)?;
