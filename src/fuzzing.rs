@@ -101,6 +101,15 @@ pub fn instructions(code: &[u8]) {
     }
 }
 
+/// What `perf script` prints.
+pub fn perf_script(text: &[u8]) {
+    let folded = crate::command::flamegraph::fold_text(text).unwrap();
+    for line in String::from_utf8(folded).unwrap().lines() {
+        assert!(!line.contains(char::is_control));
+        assert!(line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap() > 0);
+    }
+}
+
 pub fn oprofile(bytes: &[u8]) {
     jit_file(bytes, JIT_FILE_NAMES[2], Format::Oprofile);
 }

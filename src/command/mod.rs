@@ -5,7 +5,7 @@ mod analysis;
 pub mod bundle;
 #[cfg(feature = "cli")]
 pub mod capture;
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", fuzzing))]
 pub mod flamegraph;
 pub mod inject;
 #[cfg(any(feature = "cli", fuzzing))]

@@ -2,6 +2,7 @@
 
 mod abridged;
 mod perf_script;
+#[cfg(feature = "cli")]
 mod svg;
 mod tree;
 
@@ -9,6 +10,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use self::abridged::Stacks;
+#[cfg(fuzzing)]
+pub use self::perf_script::fold_text;
 use self::tree::{FrameId, Kind, NodeId, Run, Tree};
 use crate::api::{Code, Error, ErrorKind, Result, Warning};
 use crate::os::{Access, PathKind};
@@ -74,6 +77,7 @@ impl Graph {
         self.tree.fold(self.root, &tree::Folding::whole(self.has_base), out)
     }
 
+    #[cfg(feature = "cli")]
     pub fn write_svg(&self, out: &mut dyn Write) -> io::Result<()> {
         svg::write(&self.tree, self.root, &self.title, self.has_base, out)
     }

@@ -79,6 +79,22 @@ pub fn read(
     Ok(parser.printed)
 }
 
+/// Gives the folded stacks of what perf could have printed.
+#[cfg(fuzzing)]
+pub fn fold_text(text: &[u8]) -> io::Result<Vec<u8>> {
+    let mut tree = Tree::default();
+    let mut parser = Parser::new(&mut tree, None);
+    parser.read(text)?;
+    for ((head, frames), samples) in parser.printed.whole {
+        tree.add(head.into_iter().chain(frames.into_iter().rev()), super::Run::Main, samples);
+    }
+    let mut folded = Vec::new();
+    for event in tree.events() {
+        tree.fold(event, &super::tree::Folding::whole(false), &mut folded)?;
+    }
+    Ok(folded)
+}
+
 /// Reads the rest too, so that perf never waits.
 fn first_bytes(mut stream: impl Read) -> Vec<u8> {
     let mut bytes = Vec::new();
