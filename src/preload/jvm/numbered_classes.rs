@@ -21,10 +21,9 @@ pub fn count(jvmti: Jvmti, class: Class) -> u16 {
 }
 
 fn sum_of_counts(jvmti: Jvmti, class: Class, name: &[u8]) -> Option<u16> {
-    // The JVM numbers these itself, and there are many.
-    if name.windows(8).any(|part| part == b"$$Lambda") {
-        return None;
-    }
+    // What follows is the JVM's own numbering of a lambda's class.
+    let end = name.windows(8).position(|part| part == b"$$Lambda");
+    let name = name.get(..end.unwrap_or(name.len()))?;
     let mut sum: u16 = 0;
     for (at, pair) in name.windows(2).enumerate() {
         if matches!(pair, [b'$', b'0'..=b'9']) {
