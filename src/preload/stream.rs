@@ -44,6 +44,20 @@ impl Stream {
         Some(stream)
     }
 
+    /// Adds a byte if there is nothing more to do than that. V8 logs each script byte by byte.
+    #[inline]
+    pub fn try_push(&mut self, byte: u8) -> bool {
+        let len = self.len().load(Relaxed);
+        let used = (len % BLOCK as u64) as usize;
+        if self.is_stopped || self.is_copy || used + 1 == BLOCK {
+            return false;
+        }
+        // SAFETY: the place is within the block, which is mapped after the header.
+        unsafe { self.block().add(used).write(byte) };
+        self.len().store(len + 1, Release);
+        true
+    }
+
     #[inline]
     pub fn write(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() && !self.is_stopped {

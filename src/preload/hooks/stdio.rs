@@ -124,7 +124,27 @@ unsafe extern "C" fn fdopen(fd: c_int, mode: *const c_char) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn fwrite(from: *const u8, size: usize, count: usize, to: *mut c_void) -> usize {
-    // SAFETY: only runtimes that write under a lock of their own get streams.
+    // SAFETY: only runtimes that write under a lock of their own get streams, and the caller has
+    // that byte there.
+    unsafe {
+        if (size, count) == (1, 1)
+            && let Some(stream) = stream::find(Key::of_file(to))
+            && stream.try_push(*from)
+        {
+            return 1;
+        }
+        write_any(from, size, count, to)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn write_any(
+    from: *const u8,
+    size: usize,
+    count: usize,
+    to: *mut c_void,
+) -> usize {
+    // SAFETY: as in `fwrite`.
     if let Some(stream) = unsafe { stream::find(Key::of_file(to)) }
         && let Some(len @ 1..) = size.checked_mul(count)
     {

@@ -174,7 +174,11 @@ fn the_fuzzers_start_from_accepted_inputs() {
     write("javascript", 0, &[&[4][..], &javascript].concat());
     let with_log = javascript::files_with_log().map(|(_, bytes)| bytes).join(SEPARATOR);
     write("v8_log", 0, &[&[4][..], &with_log].concat());
-    write("perf_script", 0, b"my app 7 cpu-clock:u:\n\t1f f (/a.js) (/jitted-7.so)\n\t2 g ([vdso])\n");
+    write(
+        "perf_script",
+        0,
+        b"my app 7 cpu-clock:u:\n\t1f f (/a.js) (/jitted-7.so)\n\t2 g ([vdso])\n",
+    );
     let all = layouts().into_iter().map(|layout| Files::new(&layout)).chain([Files::of_workers()]);
     for (number, files) in all.enumerate() {
         assert!(inject(&files.lay_out(), "perf.data", "out", 0).unwrap().samples.jit_named > 0);
