@@ -61,29 +61,37 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
             || if reporting.is_read { Sampled::of(analysis) } else { Ok(Sampled::default()) },
         );
         progress.end_phase("write ELFs");
-        let written = stored.and_then(|(stored, view)| {
+        let write_recording = || {
+            let (stored, view) = stored?;
             let mut mappings = Mappings::new(resolver, mmaps, plan, &stored, &calls.unmappings);
             let warnings =
                 write(analysis, view.as_ref(), options, &mut destination, &mut mappings, progress)?;
-            Ok((warnings, stored.note(), view.is_some_and(|view| view.has_image())))
-        });
-        let stack_counts = report::count_stacks(analysis, options);
+            Result::Ok((warnings, stored.note(), view.is_some_and(|view| view.has_image())))
+        };
+        // The recording takes one core.
+        let (written, outcome) =
+            rayon::join(write_recording, || draw_report(analysis, options, sampled?));
         // An input that changed is the cause of whatever else went wrong.
         analysis.inputs().try_for_each(Mapped::check_unchanged)?;
         let (warnings, note, has_image) = written?;
-        let sampled = sampled?;
-        let stack_counts = stack_counts?;
+        let mut outcome = outcome?;
         destination.publish()?;
         progress.end_phase("write recording");
 
-        let mut outcome = report::of(analysis, options, sampled);
-        outcome.add_cut_stacks(recording, options, &stack_counts);
         outcome.report.warnings.extend(warnings);
         outcome.report.warnings.extend(super::kept_scripts::keep(analysis, options));
         outcome.report.elf_files += u64::from(has_image);
         outcome.notes.extend(note);
         Ok(outcome)
     })
+}
+
+fn draw_report(analysis: &Analysis, options: &Options, sampled: Sampled) -> Result<Outcome> {
+    let stack_counts = report::count_stacks(analysis, options)?;
+    let mut outcome = report::of(analysis, options, sampled);
+    outcome.add_cut_stacks(analysis.recording, options, &stack_counts);
+    analysis.discovery.files.iter().for_each(|file| file.bytes.release_pages());
+    Ok(outcome)
 }
 
 fn write_source_view(

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use memmap2::{Mmap, MmapOptions};
+use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
 use rustc_hash::FxBuildHasher;
 
 use super::truncation::TruncationGuard;
@@ -63,6 +63,12 @@ impl Mapped {
     /// When the file was last written, in seconds of wall-clock time.
     pub fn modified(&self) -> i64 {
         self.metadata.mtime()
+    }
+
+    /// Unmaps its pages until they are read again, which the process's end would do on one core.
+    pub fn release_pages(&self) {
+        // SAFETY: nothing is written to the mapping, so its pages come back with the file's bytes.
+        let _ = unsafe { self.map.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
 
     /// Whether the file still starts and ends as it did. It is cheap enough to ask before each

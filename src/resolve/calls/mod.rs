@@ -62,15 +62,9 @@ impl<'run> Calls<'run> {
         binaries: &Binaries,
         usage: &Usage,
     ) -> Result<Self> {
-        let functions = resolver.jit_code.functions.iter_enumerated();
-        let mut loads: Vec<_> = functions
-            .filter(|(id, it)| it.has_code && it.size <= MOST_CODE_BYTES && usage.is_seen(*id))
-            .map(|(id, function)| id - function.distance_to_load())
-            .collect();
-        loads.sort_unstable();
-        loads.dedup();
-        let share = loads.len().div_ceil(4 * rayon::current_num_threads()).max(256);
-        let found = loads.par_chunks(share).flat_map_iter(|loads| {
+        let loads = loads_to_annotate(recording, resolver, usage);
+        let share = loads.len().div_ceil(16 * rayon::current_num_threads()).max(64);
+        let found = loads.par_chunks(share).with_max_len(1).flat_map_iter(|loads| {
             let mut callees = Callees::new(resolver, binaries);
             loads.iter().enumerate().filter_map(move |(index, &id)| {
                 symbols.prefetch_after(loads, index);
@@ -85,7 +79,7 @@ impl<'run> Calls<'run> {
         Ok(Self { symbols, targets, native_names, unmappings })
     }
 
-    /// By rising target. `None` if no sample shows the function, or its code cannot be read.
+    /// By rising target. `None` if perf cannot annotate the function, or its code cannot be read.
     pub fn of(&self, id: FunctionId) -> Option<Vec<Call<'_>>> {
         Some(self.targets_of(id)?.iter().map(|target| self.call(target)).collect())
     }
@@ -111,6 +105,21 @@ impl<'run> Calls<'run> {
         };
         Call { target: target.distance, name, offset }
     }
+}
+
+/// perf annotates only a function that holds a sample's own address, or a recorded branch.
+fn loads_to_annotate(recording: &Recording, resolver: &Resolver, usage: &Usage) -> Vec<FunctionId> {
+    let functions = &resolver.jit_code.functions;
+    let mut ids: Vec<_> = if recording.has_aux_trace || recording.events.have_branch_stacks() {
+        functions.indices().filter(|&id| usage.is_seen(id)).collect()
+    } else {
+        usage.counts.by_function.keys().copied().collect()
+    };
+    ids.retain(|&id| functions[id].has_code && functions[id].size <= MOST_CODE_BYTES);
+    let mut loads: Vec<_> = ids.iter().map(|&id| id - functions[id].distance_to_load()).collect();
+    loads.sort_unstable();
+    loads.dedup();
+    loads
 }
 
 fn find_targets(id: FunctionId, symbols: &Symbols, callees: &mut Callees) -> Option<Box<[Target]>> {

@@ -34,7 +34,9 @@ pub fn link(sites: &[Site], symbols: &Symbols, calls: &Calls) -> Option<Image> {
     };
     let mut room = limits::IMAGE_CODE_BYTES;
     let mut left_without_code = 0;
-    for batch in by_load.chunks(BATCH) {
+    let mut decoded = Vec::new();
+    // Linking takes one core, so each batch is decoded while the one before is linked.
+    for batch in by_load.chunks(BATCH).chain([&[][..]]) {
         let mut parts = Vec::new();
         for &sites in batch {
             let code = sampled_code(sites, symbols, linker.target);
@@ -44,12 +46,12 @@ pub fn link(sites: &[Site], symbols: &Symbols, calls: &Calls) -> Option<Image> {
             room -= code.map_or(0, <[u8]>::len);
             parts.push((sites, code));
         }
-        let compilations: Vec<_> = (parts.into_par_iter())
-            .map(|(sites, code)| Compilation::new(sites, code, symbols, calls, linker.target))
-            .collect();
-        for compilation in &compilations {
-            linker.add(compilation, symbols);
-        }
+        let target = linker.target;
+        let decode = |(sites, code)| Compilation::new(sites, code, symbols, calls, target);
+        ((), decoded) = rayon::join(
+            || decoded.into_iter().for_each(|compilation| linker.add(&compilation, symbols)),
+            || parts.into_par_iter().map(decode).collect(),
+        );
     }
     let mut jit_files: Vec<_> =
         by_load.iter().map(|sites| symbols.jit_code.jit_file_id(sites[0].load)).collect();
@@ -62,10 +64,10 @@ pub fn link(sites: &[Site], symbols: &Symbols, calls: &Calls) -> Option<Image> {
         functions,
         files,
         callees,
-        frames,
+        frames: IndexVec::new(),
         innermost,
     };
-    image.place_functions();
+    image.place_functions(frames);
     Some(image)
 }
 

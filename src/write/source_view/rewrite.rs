@@ -1,5 +1,6 @@
 //! Gives samples the addresses of the image, and maps that into their processes.
 
+use super::image::FrameId;
 use super::sites::{FirstSample, Site, SiteFinder};
 use super::{Image, SourceView, image};
 use crate::api::{Code, Warning};
@@ -22,6 +23,9 @@ pub struct SampleRewriter<'run> {
     chain: Vec<u64>,
     /// How much of that each word of the finder's and those before it have become.
     ends: Vec<usize>,
+    /// The frame of each new word of the chain. They are looked up together, so that the waits for
+    /// memory overlap.
+    found: Vec<Option<FrameId>>,
     samples: u64,
     /// The samples whose chains have more than [`DEFAULT_MAX_STACK`] frames, and the most that
     /// any has.
@@ -42,6 +46,7 @@ impl<'run> SampleRewriter<'run> {
             first_samples: &view.first_samples,
             chain: Vec::new(),
             ends: Vec::new(),
+            found: Vec::new(),
             samples: recording.samples,
             deep_samples: 0,
             most_frames: 0,
@@ -61,11 +66,6 @@ impl<'run> SampleRewriter<'run> {
         Some(Warning::new(Code::CHAINS_DEEP, &cause, &advice))
     }
 
-    /// The addresses that stand for a site, from the innermost function's.
-    fn frames(&self, site: Option<Site>) -> Option<impl Iterator<Item = u64> + use<'run>> {
-        self.image?.0.frames(site?)
-    }
-
     fn note_depth(&mut self) {
         if self.chain.len() > DEFAULT_MAX_STACK {
             let frames = self.chain.iter().filter(|&&word| !context::is_marker(word)).count();
@@ -81,16 +81,21 @@ impl Rewriter for SampleRewriter<'_> {
     }
 
     fn rewrite(&mut self, sample: &Sample, seen: SampleContext, edit: &mut SampleEdit) {
-        let sampled = self.finder.sampled_site(seen);
-        edit.ip = self.frames(sampled).and_then(|mut frames| frames.next());
+        let image = self.image.map(|(image, _)| image);
+        let frame_of = |site: Option<Site>| image?.innermost_frame(site?);
+        let sampled = frame_of(self.finder.sampled_site(seen));
 
         let kept = self.finder.follow_chain(sample, seen);
         self.ends.truncate(kept);
         self.chain.truncate(self.ends.last().copied().unwrap_or(0));
-        for old in &self.finder.chain[kept..] {
+        let new_words = &self.finder.chain[kept..];
+        self.found.clear();
+        self.found.extend(new_words.iter().map(|old| frame_of(old.site)));
+        edit.ip = image.zip(sampled).and_then(|(image, frame)| image.addresses(frame).next());
+        for (old, &frame) in new_words.iter().zip(&self.found) {
             let start = self.chain.len();
-            match self.frames(old.site) {
-                Some(frames) => self.chain.extend(frames),
+            match image.zip(frame) {
+                Some((image, frame)) => self.chain.extend(image.addresses(frame)),
                 None => self.chain.push(old.word),
             }
             self.chain[start..].reverse();

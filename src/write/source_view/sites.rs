@@ -41,7 +41,7 @@ pub struct ChainWord {
 /// One thread's state. Most samples share their outer frames with the last, so those are kept.
 pub struct SiteFinder<'run> {
     resolver: &'run Resolver<'run>,
-    /// A function, and what to add to an address, with wrapping, to get the function's own.
+    /// A load, and what to add to an address, with wrapping, to get the offset in its code.
     cache: CachedResolver<'run, Option<(FunctionId, u64)>>,
     unwinder: Option<Unwinder<'run>>,
     words: Vec<u64>,
@@ -90,6 +90,9 @@ impl<'run> SiteFinder<'run> {
             self.period = Period::ALWAYS;
         }
         self.chain.truncate(kept);
+        for &word in &self.words[..self.words.len() - kept] {
+            self.cache.prefetch(seen.image, word);
+        }
         for at in (0..self.words.len() - kept).rev() {
             let word = self.words[at];
             let role = self.role(at, caller, seen);
@@ -150,12 +153,14 @@ impl<'run> SiteFinder<'run> {
         seen: SampleContext,
     ) -> (Option<Site>, Period) {
         let (found, period) = self.cache.get(seen.image, address, seen.moment, |found| {
-            Some((found.attribution.function()?, found.shift))
-        });
-        let site = found.map(|(id, shift)| {
+            let id = found.attribution.function()?;
             let function = &self.resolver.jit_code.functions[id];
-            let offset = (address.wrapping_add(shift) - function.start) as u32;
-            Site { load: id - function.distance_to_load(), offset, is_sampled }
+            Some((id - function.distance_to_load(), found.shift.wrapping_sub(function.start)))
+        });
+        let site = found.map(|(load, to_offset)| Site {
+            load,
+            offset: address.wrapping_add(to_offset) as u32,
+            is_sampled,
         });
         (site, period)
     }

@@ -19,6 +19,7 @@ use std::borrow::Cow;
 use std::num::NonZeroU64;
 
 use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use self::catalogue::{Catalogue, Key, RowPosition};
 use self::dialect::{Dialect, Files};
@@ -70,6 +71,9 @@ enum Reading {
 pub struct JavaScript<'run> {
     file: &'run JitFile,
     catalogue: Catalogue<'run>,
+    /// What was found of each load with V8's rows, by the offset of its name. It is asked for
+    /// often, and the dump's bytes are then in no cache.
+    codes: FxHashMap<u64, Code>,
     dialect: Dialect,
 }
 
@@ -77,6 +81,7 @@ impl<'run> JavaScript<'run> {
     pub fn survey(tables: &Tables<'run>, functions: &[Function], summaries: &[&Summary]) -> Self {
         let &Tables { file, bias, ref scripts, .. } = tables;
         let mut catalogue = Catalogue::default();
+        let mut codes = FxHashMap::with_capacity_and_hasher(summaries.len(), FxBuildHasher);
         let enter = |summary: &Summary| {
             let function = &functions[summary.function as usize];
             let name = CodeName::parse(file.raw_name(function))?;
@@ -87,8 +92,10 @@ impl<'run> JavaScript<'run> {
             let id =
                 catalogue.enter(key, name.tier, || label_of(key, first_row.file), table, start)?;
             catalogue.enter_spelling(id, first_row.file);
+            let code = Code { function: id, tier: name.tier };
+            codes.insert(function.name_at, code);
             Some(Compilation {
-                code: Code { function: id, tier: name.tier },
+                code,
                 table,
                 size: function.size,
                 extent: summary.offsets?.1.saturating_sub(bias as i64),
@@ -97,7 +104,7 @@ impl<'run> JavaScript<'run> {
         };
         let compilations: Vec<_> = summaries.iter().copied().filter_map(enter).collect();
         catalogue.list_positions(file, &compilations);
-        let mut all = Self { file, catalogue, dialect: Dialect::default() };
+        let mut all = Self { file, catalogue, codes, dialect: Dialect::default() };
         all.dialect = Dialect::of(&all, &compilations, scripts);
         if all.dialect.files != Files::Outer {
             all.enter_scripts_of_rows(&compilations);
@@ -162,6 +169,9 @@ impl<'run> JavaScript<'run> {
     }
 
     fn label(&self, function: &Function) -> Option<Label<'run>> {
+        if let Some(code) = self.codes.get(&function.name_at) {
+            return Some(self.catalogue.functions[code.function].label);
+        }
         let name = CodeName::parse(self.file.raw_name(function))?;
         let key = self.first_row(function).map_or((name.label, None), |row| key_of(name, &row));
         match self.catalogue.function_ids.get(&key) {
@@ -171,6 +181,13 @@ impl<'run> JavaScript<'run> {
     }
 
     fn reading(&self, function: &Function) -> Reading {
+        if let Some(&code) = self.codes.get(&function.name_at) {
+            return match code.tier {
+                Tier::Maglev | Tier::TurboFan => Reading::Attributed(code),
+                Tier::Baseline if !self.dialect.has_bytecode_offsets => Reading::AsWritten,
+                Tier::Baseline | Tier::Interpreter => Reading::FirstLine,
+            };
+        }
         let Some(name) = CodeName::parse(self.file.raw_name(function)) else {
             return Reading::AsWritten;
         };
