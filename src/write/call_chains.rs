@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::recording::Rewriter;
 use crate::api::{Code, Warning};
-use crate::format::perf_data::{Sample, SampleEdit};
+use crate::format::perf_data::{DEFAULT_MAX_STACK, Sample, SampleEdit};
 use crate::model::FunctionId;
 use crate::read::recording::{Recording, SampleContext};
 use crate::resolve::naming::{CachedResolver, Resolver};
@@ -109,4 +109,17 @@ impl Colliding<'_> {
         sample.each_address_beyond_chain(|address, _| is_met |= self.holds(address, seen));
         is_met
     }
+}
+
+/// Tells of the `deep` samples whose chains perf would cut, if they are over 5% of all.
+pub fn warn_of_deep_chains(deep: u64, all: u64, most_frames: usize) -> Option<Warning> {
+    if deep <= all / 20 {
+        return None;
+    }
+    let cause = format!(
+        "the call chains of {} have more than the {DEFAULT_MAX_STACK} frames that perf reads by default",
+        counted(deep, "sample")
+    );
+    let advice = format!("give perf report and perf script --max-stack {most_frames}");
+    Some(Warning::new(Code::CHAINS_DEEP, &cause, &advice))
 }

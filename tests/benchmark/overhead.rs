@@ -13,9 +13,10 @@ const ROUNDS: usize = 7;
 const STARTS: usize = 2000;
 
 /// A name, a script among the packages, and its arguments. They work on a part of ESLint's source.
-const JOBS: [(&str, &str, &str); 3] = [
+const JOBS: [(&str, &str, &str); 4] = [
+    ("tsc", "typescript/bin/tsc", "--noEmit --allowJs --checkJs --lib es2020 linter/index.js"),
     (
-        "tsc",
+        "tsc on one file",
         "typescript/bin/tsc",
         "--noEmit --allowJs --checkJs --lib es2020 linter/source-code-fixer.js",
     ),

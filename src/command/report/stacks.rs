@@ -9,6 +9,7 @@ use crate::format::perf_data::DEFAULT_MAX_STACK;
 use crate::read::recording::Recording;
 use crate::resolve::stacks::{StackCounts, are_converted};
 use crate::util::{counted, path_of, shown};
+use crate::write::call_chains::warn_of_deep_chains;
 
 /// The largest copy that perf asks for is 65,528 bytes, less the sample's other fields.
 const NEARLY_LARGEST_COPY: usize = 60_000;
@@ -36,7 +37,7 @@ impl Outcome {
         }
         if options.warns_of_cut_stacks {
             self.add_small_copies(counts);
-            self.add_deep_stacks(recording, counts);
+            self.add_deep_stacks(recording, options, counts);
         }
     }
 
@@ -77,7 +78,7 @@ impl Outcome {
         self.warn(Code::STACKS_CUT, &cause, advice);
     }
 
-    fn add_deep_stacks(&mut self, recording: &Recording, counts: &StackCounts) {
+    fn add_deep_stacks(&mut self, recording: &Recording, options: &Options, counts: &StackCounts) {
         let Some((&deepest, &at_deepest)) = counts.by_depth.last_key_value() else { return };
         let kernel_limit = kernel_limit();
         let limit = match recording.events.max_stack {
@@ -95,14 +96,10 @@ impl Outcome {
             };
             self.warn(Code::STACKS_CUT, &cause, &advice);
         }
-        let deep = counts.by_depth.range(DEFAULT_MAX_STACK + 1..).map(|(_, count)| count).sum();
-        if are_many(deep, counts) {
-            let cause = format!(
-                "{} have over {DEFAULT_MAX_STACK} frames, and perf report shows them cut",
-                share(deep, counts)
-            );
-            let advice = format!("give perf report and perf script --max-stack {deepest}");
-            self.warn(Code::STACKS_CUT, &cause, &advice);
+        // The source view has counted its own chains, which are deeper.
+        if !options.by_function {
+            let deep = counts.by_depth.range(DEFAULT_MAX_STACK + 1..).map(|(_, count)| count).sum();
+            self.report.warnings.extend(warn_of_deep_chains(deep, counts.total, deepest));
         }
     }
 }

@@ -11,15 +11,13 @@ use std::borrow::Cow;
 use std::io;
 use std::num::NonZeroU32;
 
-use index_vec::{IndexVec, define_index_type};
+use index_vec::define_index_type;
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
 use super::excerpt::{self, Excerpt, NO_ROW, PLACEHOLDER_BYTES};
-use super::sites::Site;
 use crate::format::instructions::Branch;
 use crate::model::{JitFileId, Lines, Row, Target};
-use crate::os::prefetch;
 use crate::resolve::calls::Call;
 use crate::write::elf::{self, Contents, ElfFile, Kind, Member};
 
@@ -43,9 +41,6 @@ pub struct Image {
     pub files: FxIndexSet<Vec<u8>>,
     /// The name of each label's function, if it is known, and how far into that the target lay.
     pub callees: FxIndexSet<(Option<Vec<u8>>, u32)>,
-    /// Empty until the functions are placed.
-    pub frames: IndexVec<FrameId, PlacedFrame>,
-    pub innermost: FxHashMap<Site, FrameId>,
 }
 
 #[derive(Default)]
@@ -71,12 +66,6 @@ pub struct Frame {
     pub caller: Option<FrameId>,
     /// How many frames it makes with its callers.
     pub depth: u16,
-}
-
-/// All that a sample needs of a frame. A large image lies in no cache, so it is kept in one place.
-pub struct PlacedFrame {
-    address: u64,
-    caller: Option<FrameId>,
 }
 
 #[derive(Clone, Copy)]
@@ -110,8 +99,8 @@ impl SourceFunction {
 }
 
 impl Image {
-    /// Completes the functions, and gives each its offset, and each frame its address.
-    pub fn place_functions(&mut self, frames: IndexVec<FrameId, Frame>) {
+    /// Completes the functions, and gives each its offset.
+    pub fn place_functions(&mut self) {
         let mut offset = elf::first_offset(true);
         for function in self.functions.values_mut() {
             function.offset = offset;
@@ -126,11 +115,6 @@ impl Image {
                 excerpt::lead_to(&mut function.code, &branch, (label - function.offset) as i64);
             }
         }
-        let place = |frame: Frame| PlacedFrame {
-            address: ADDRESS + self.offset_of(&frame),
-            caller: frame.caller,
-        };
-        self.frames = frames.into_iter().map(place).collect();
     }
 
     fn first_label(&self) -> u64 {
@@ -154,18 +138,8 @@ impl Image {
         self.functions.last().map_or(0, |(_, last)| last.offset + last.code.len() as u64)
     }
 
-    pub fn innermost_frame(&self, site: Site) -> Option<FrameId> {
-        let id = *self.innermost.get(&site)?;
-        // Its callers mostly lie just before it.
-        prefetch(&self.frames.raw, id.index().saturating_sub(7), 8);
-        Some(id)
-    }
-
-    /// The addresses that stand for a site, from that of its innermost frame.
-    pub fn addresses(&self, innermost: FrameId) -> impl Iterator<Item = u64> {
-        let first = Some(&self.frames[innermost]);
-        let frames = std::iter::successors(first, |frame| Some(&self.frames[frame.caller?]));
-        frames.map(|frame| frame.address)
+    pub fn address_of(&self, frame: &Frame) -> u64 {
+        ADDRESS + self.offset_of(frame)
     }
 
     fn offset_of(&self, frame: &Frame) -> u64 {

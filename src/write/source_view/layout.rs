@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::addresses::{Addresses, Innermost};
 use super::compilation::{Compilation, Node};
 use super::image::{Frame, FrameId, FxIndexSet, Image, Place, SourceFunction};
 use super::sites::Site;
@@ -22,7 +23,7 @@ const BATCH: usize = 256;
 const MOST_DEPTH: u16 = 256;
 
 /// `sites` are sorted. `None` if there are none.
-pub fn link(sites: &[Site], symbols: &Symbols, calls: &Calls) -> Option<Image> {
+pub fn link(sites: &[Site], symbols: &Symbols, calls: &Calls) -> Option<(Image, Addresses)> {
     let by_load: Vec<&[Site]> = sites.chunk_by(|a, b| a.load == b.load).collect();
     let mut linker = Linker {
         target: commonest_target(&by_load, symbols)?,
@@ -30,7 +31,7 @@ pub fn link(sites: &[Site], symbols: &Symbols, calls: &Calls) -> Option<Image> {
         files: FxIndexSet::default(),
         callees: FxIndexSet::default(),
         frames: IndexVec::new(),
-        innermost: FxHashMap::with_capacity_and_hasher(sites.len(), FxBuildHasher),
+        innermost: Innermost::default(),
     };
     let mut room = limits::IMAGE_CODE_BYTES;
     let mut left_without_code = 0;
@@ -57,18 +58,10 @@ pub fn link(sites: &[Site], symbols: &Symbols, calls: &Calls) -> Option<Image> {
         by_load.iter().map(|sites| symbols.jit_code.jit_file_id(sites[0].load)).collect();
     jit_files.dedup();
     let Linker { target, functions, files, callees, frames, innermost } = linker;
-    let mut image = Image {
-        target,
-        jit_files,
-        left_without_code,
-        functions,
-        files,
-        callees,
-        frames: IndexVec::new(),
-        innermost,
-    };
-    image.place_functions(frames);
-    Some(image)
+    let mut image = Image { target, jit_files, left_without_code, functions, files, callees };
+    image.place_functions();
+    let addresses = Addresses::new(&image, frames, innermost);
+    Some((image, addresses))
 }
 
 /// An image is for one machine, while a recording can have 32-bit and 64-bit processes.
@@ -93,7 +86,7 @@ struct Linker {
     files: FxIndexSet<Vec<u8>>,
     callees: FxIndexSet<(Option<Vec<u8>>, u32)>,
     frames: IndexVec<FrameId, Frame>,
-    innermost: FxHashMap<Site, FrameId>,
+    innermost: Innermost,
 }
 
 /// Where the parts of one compilation have gone.
@@ -130,10 +123,10 @@ impl Linker {
                 self.functions[index].exits.push((branch, callee));
             }
         }
-        for &site in compilation.sites {
-            let frame = self.innermost_frame(&mut linked, site);
-            self.innermost.insert(site, frame);
-        }
+        let sites = compilation.sites;
+        let frames: Vec<_> =
+            sites.iter().map(|&site| self.innermost_frame(&mut linked, site)).collect();
+        self.innermost.add(sites, &frames);
     }
 
     fn innermost_frame(&mut self, linked: &mut Linked, site: Site) -> FrameId {

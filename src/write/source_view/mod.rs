@@ -8,6 +8,7 @@
 //! The samples are read twice: first for the [`sites`] that need a place in the image, and then as
 //! they are written. Memory grows with the number of sites, which the code bounds.
 
+mod addresses;
 mod compilation;
 mod excerpt;
 mod image;
@@ -15,7 +16,7 @@ mod layout;
 mod rewrite;
 mod sites;
 
-use self::image::Image;
+use self::addresses::Addresses;
 pub use self::rewrite::SampleRewriter;
 use self::sites::{FirstSample, Survey};
 use crate::api::{Code, Error, ErrorKind, Options, Result, Warning};
@@ -30,7 +31,9 @@ use crate::write::elf_files::{StoredImage, store_image};
 
 pub struct SourceView {
     /// `None` if no sample shows JIT code.
-    image: Option<(Image, StoredImage)>,
+    image: Option<(Addresses, StoredImage)>,
+    /// The sampled compilations whose code there was no room for.
+    left_without_code: u64,
     /// In file order.
     first_samples: Vec<FirstSample>,
 }
@@ -47,13 +50,17 @@ impl SourceView {
         protected: &ProtectedPaths,
     ) -> Result<Self> {
         let Survey { sites, first_samples } = Survey::new(recording, resolver, stacks)?;
-        let Some(image) = layout::link(&sites, symbols, calls) else {
-            return Ok(Self { image: None, first_samples });
+        let Some((image, addresses)) = layout::link(&sites, symbols, calls) else {
+            return Ok(Self { image: None, left_without_code: 0, first_samples });
         };
         let members = image.members();
         let built = image.build(&members);
         let stored = store_image(built, &image.jit_files, symbols, recording, options, protected)?;
-        Ok(Self { image: Some((image, stored)), first_samples })
+        let left_without_code = image.left_without_code;
+        drop(members);
+        // It has many small parts, and the recording that comes next takes only one core.
+        rayon::spawn(move || drop(image));
+        Ok(Self { image: Some((addresses, stored)), left_without_code, first_samples })
     }
 
     pub fn has_image(&self) -> bool {
@@ -61,13 +68,12 @@ impl SourceView {
     }
 
     pub fn warning(&self) -> Option<Warning> {
-        let left_out = self.image.as_ref()?.0.left_without_code;
-        if left_out == 0 {
+        if self.left_without_code == 0 {
             return None;
         }
         let cause = format!(
             "perf annotate shows no instructions for {}, as --by-function holds at most {} MiB of code",
-            counted(left_out, "sampled compilation"),
+            counted(self.left_without_code, "sampled compilation"),
             limits::IMAGE_CODE_BYTES >> 20
         );
         Some(Warning::new(Code::OVER_LIMIT, &cause, "inject without the flag to see them"))

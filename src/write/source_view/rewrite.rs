@@ -1,22 +1,23 @@
 //! Gives samples the addresses of the image, and maps that into their processes.
 
+use super::addresses::Addresses;
 use super::image::FrameId;
 use super::sites::{FirstSample, Site, SiteFinder};
-use super::{Image, SourceView, image};
-use crate::api::{Code, Warning};
+use super::{SourceView, image};
+use crate::api::Warning;
 use crate::format::perf_data::side_band::Mapping;
 use crate::format::perf_data::{DEFAULT_MAX_STACK, Sample, SampleEdit, context};
 use crate::model::Moment;
 use crate::read::recording::{Recording, SampleContext};
 use crate::resolve::naming::Resolver;
 use crate::resolve::stacks::Stacks;
-use crate::util::counted;
+use crate::write::call_chains::warn_of_deep_chains;
 use crate::write::elf_files::StoredImage;
 use crate::write::recording::Rewriter;
 
 pub struct SampleRewriter<'run> {
     finder: SiteFinder<'run>,
-    image: Option<&'run (Image, StoredImage)>,
+    image: Option<&'run (Addresses, StoredImage)>,
     /// Those that are still to come.
     first_samples: &'run [FirstSample],
     /// The new form of the finder's chain, from its outermost word.
@@ -53,17 +54,8 @@ impl<'run> SampleRewriter<'run> {
         }
     }
 
-    /// Tells of the chains that perf would cut, if over 5% of the samples have one.
     pub fn warning(&self) -> Option<Warning> {
-        if self.deep_samples * 20 <= self.samples {
-            return None;
-        }
-        let cause = format!(
-            "with their inlined functions, the call chains of {} have more than the {DEFAULT_MAX_STACK} frames that perf reads by default",
-            counted(self.deep_samples, "sample")
-        );
-        let advice = format!("give perf report and perf script --max-stack {}", self.most_frames);
-        Some(Warning::new(Code::CHAINS_DEEP, &cause, &advice))
+        warn_of_deep_chains(self.deep_samples, self.samples, self.most_frames)
     }
 
     fn note_depth(&mut self) {
@@ -81,8 +73,8 @@ impl Rewriter for SampleRewriter<'_> {
     }
 
     fn rewrite(&mut self, sample: &Sample, seen: SampleContext, edit: &mut SampleEdit) {
-        let image = self.image.map(|(image, _)| image);
-        let frame_of = |site: Option<Site>| image?.innermost_frame(site?);
+        let addresses = self.image.map(|(addresses, _)| addresses);
+        let frame_of = |site: Option<Site>| addresses?.innermost_frame(site?);
         let sampled = frame_of(self.finder.sampled_site(seen));
 
         let kept = self.finder.follow_chain(sample, seen);
@@ -91,11 +83,11 @@ impl Rewriter for SampleRewriter<'_> {
         let new_words = &self.finder.chain[kept..];
         self.found.clear();
         self.found.extend(new_words.iter().map(|old| frame_of(old.site)));
-        edit.ip = image.zip(sampled).and_then(|(image, frame)| image.addresses(frame).next());
+        edit.ip = addresses.zip(sampled).and_then(|(all, frame)| all.outwards_from(frame).next());
         for (old, &frame) in new_words.iter().zip(&self.found) {
             let start = self.chain.len();
-            match image.zip(frame) {
-                Some((image, frame)) => self.chain.extend(image.addresses(frame)),
+            match addresses.zip(frame) {
+                Some((all, frame)) => self.chain.extend(all.outwards_from(frame)),
                 None => self.chain.push(old.word),
             }
             self.chain[start..].reverse();
@@ -111,12 +103,12 @@ impl Rewriter for SampleRewriter<'_> {
             return None;
         }
         self.first_samples = later;
-        let (image, stored) = self.image?;
+        let (addresses, stored) = self.image?;
         Some(Mapping {
             pid: first.pid.0,
             tid: first.tid.0,
             start: image::ADDRESS,
-            len: image.end(),
+            len: addresses.end,
             path: &stored.recorded_path,
             build_id: Some(&stored.build_id),
             is_executable: true,
