@@ -89,7 +89,7 @@ fn assert_verdict_agrees_with_perf(leaves: &str, injected: &Injected) {
 }
 
 cases!(dumps:
-    tsc node20_fp node20_churn node20_cluster node20_attach node20_wasm node20_killed
+    node20_fp node20_churn node20_cluster node20_attach node20_wasm node20_killed
     node20_dwarf node24_dwarf jvm17 dotnet10 cpython315_fp julia php bun wasmtime
     chromium spidermonkey_src dart postgres
     tiny_plain tiny_move tiny_fork
@@ -99,6 +99,19 @@ cases!(dumps:
 );
 cases!(dumps_alone: php_fpm php_fpm_reset php_fpm_attach);
 cases!(maps: luajit_map node20_map ruby_yjit_map cpython315_map dotnet10_map dotnet10_torn);
+
+/// perf takes seconds over its 12,000 files, so only a release has it judged in every mode.
+#[test]
+fn tsc() {
+    if is_for_release() {
+        return dumps("tsc");
+    }
+    let case = Case::unpack("tsc");
+    let elf_dir = case.path("elves");
+    let flags = ["--pack", "--elf-dir", elf_dir.to_str().unwrap()];
+    let injected = case.inject_as("perf.data", "out", &flags);
+    Judge::default().check(&case, &Perf::newest(), "perf.data", &injected);
+}
 
 #[test]
 fn standard_output_has_every_name() {

@@ -21,7 +21,10 @@ pub use dump::{Dump, machine};
 pub use event::{Event, Sample, field};
 pub use harness::{skip, skip_part};
 pub use oprofile::OprofileDump;
-pub use perf::{Perf, Printed, UNKNOWN, jvm_agent, perf, perf_if_any, perfs, perfs_for, recorder};
+pub use perf::{
+    Perf, Printed, UNKNOWN, is_for_release, jvm_agent, perf, perf_if_any, perfs, perfs_for,
+    recorder,
+};
 pub use reader::{PerfData, Record};
 pub use recording::{Mapping, Recording, kind};
 pub use scratch::{COMPILATION_MODES, Injected, MODES, MODES_WITHOUT_PACKS, Run, Scratch};

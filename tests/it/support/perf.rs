@@ -50,17 +50,21 @@ pub fn perfs() -> &'static [Perf] {
     found
 }
 
+/// Whether the tests are to try every combination, however long that takes.
+pub fn is_for_release() -> bool {
+    env::var_os("JITINJECT_RELEASE").is_some_and(|value| value == "1")
+}
+
 /// The perfs that judge a mode. The first perf judges every mode, and each of the others
-/// one, the newest taking the default mode. `JITINJECT_EVERY_PERF=1` has all judge all.
+/// one, the newest taking the default mode. For a release, all judge all.
 #[track_caller]
 pub fn perfs_for(mode: &[&str]) -> Vec<&'static Perf> {
-    let wants_all = env::var_os("JITINJECT_EVERY_PERF").is_some_and(|value| value == "1");
     let Some((first, others)) = perfs().split_first() else { return Vec::new() };
     let mut judges = vec![first];
     for (perf, its_mode) in
         others.iter().rev().zip(COMPILATION_MODES.into_iter().step_by(2).cycle())
     {
-        if wants_all || its_mode == mode {
+        if is_for_release() || its_mode == mode {
             judges.push(perf);
         }
     }

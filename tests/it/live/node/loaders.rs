@@ -42,7 +42,7 @@ fn project() -> Scratch {
 /// Under the oldest Node and the newest, or under only the one at `turn` unless all are asked for.
 fn nodes(turn: usize) -> Vec<PathBuf> {
     let all = [tool("node"), newest_node()];
-    if env::var_os("JITINJECT_EVERY_PERF").is_some() { all.into() } else { vec![all[turn].clone()] }
+    if is_for_release() { all.into() } else { vec![all[turn].clone()] }
 }
 
 #[track_caller]
