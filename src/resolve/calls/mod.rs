@@ -62,7 +62,7 @@ impl<'run> Calls<'run> {
         binaries: &Binaries,
         usage: &Usage,
     ) -> Result<Self> {
-        let loads = loads_to_annotate(recording, resolver, usage);
+        let loads = loads_to_decode(symbols, usage);
         let share = loads.len().div_ceil(16 * rayon::current_num_threads()).max(64);
         let found = loads.par_chunks(share).with_max_len(1).flat_map_iter(|loads| {
             let mut callees = Callees::new(resolver, binaries);
@@ -79,7 +79,7 @@ impl<'run> Calls<'run> {
         Ok(Self { symbols, targets, native_names, unmappings })
     }
 
-    /// By rising target. `None` if perf cannot annotate the function, or its code cannot be read.
+    /// By rising target. `None` if no sample shows the function, or its code cannot be read.
     pub fn of(&self, id: FunctionId) -> Option<Vec<Call<'_>>> {
         Some(self.targets_of(id)?.iter().map(|target| self.call(target)).collect())
     }
@@ -107,13 +107,14 @@ impl<'run> Calls<'run> {
     }
 }
 
-/// perf annotates only a function that holds a sample's own address, or a recorded branch.
-fn loads_to_annotate(recording: &Recording, resolver: &Resolver, usage: &Usage) -> Vec<FunctionId> {
-    let functions = &resolver.jit_code.functions;
-    let mut ids: Vec<_> = if recording.has_aux_trace || recording.events.have_branch_stacks() {
-        functions.indices().filter(|&id| usage.is_seen(id)).collect()
-    } else {
+/// The source view holds only the code of functions that have a sample's own address. Elsewhere a
+/// reader can open a caller too, whose calls would get the labels of its neighbours in a pack.
+fn loads_to_decode(symbols: &Symbols, usage: &Usage) -> Vec<FunctionId> {
+    let functions = &symbols.jit_code.functions;
+    let mut ids: Vec<_> = if symbols.stable_names().is_some() {
         usage.counts.by_function.keys().copied().collect()
+    } else {
+        functions.indices().filter(|&id| usage.is_seen(id)).collect()
     };
     ids.retain(|&id| functions[id].has_code && functions[id].size <= MOST_CODE_BYTES);
     let mut loads: Vec<_> = ids.iter().map(|&id| id - functions[id].distance_to_load()).collect();
