@@ -64,9 +64,9 @@ fn add_class(jvmti: Jvmti, class: Class, known: &mut ByMethod) {
     methods.sort_unstable();
     let numbered_classes = numbered_classes::count(jvmti, class);
     for of_stem in methods.chunk_by(|one, next| one.stem == next.stem) {
-        let names = of_stem.chunk_by(|one, next| one.number == next.number);
-        let all = names.clone().count() as u32;
-        for (overloads, index) in names.zip(0..) {
+        let names = || of_stem.chunk_by(|one, next| one.number == next.number);
+        let all = names().count() as u32;
+        for (overloads, index) in names().zip(0..) {
             for method in overloads {
                 let count = if method.number.is_some() { all } else { 0 };
                 let is_overloaded = overloads.len() > 1;
