@@ -68,9 +68,12 @@ pub fn run(options: &Options, reporting: Reporting, progress: &mut Progress) -> 
                 write(analysis, view.as_ref(), options, &mut destination, &mut mappings, progress)?;
             Result::Ok((warnings, stored.note(), view.is_some_and(|view| view.has_image())))
         };
-        // The recording takes one core.
-        let (written, outcome) =
-            rayon::join(write_recording, || draw_report(analysis, options, sampled?));
+        // The recording takes one core, and needs no dump.
+        let (written, outcome) = rayon::join(write_recording, || {
+            let outcome = draw_report(analysis, options, sampled?);
+            analysis.discovery.files.iter().for_each(|file| file.bytes.release_pages());
+            outcome
+        });
         // An input that changed is the cause of whatever else went wrong.
         analysis.inputs().try_for_each(Mapped::check_unchanged)?;
         let (warnings, note, has_image) = written?;
@@ -90,7 +93,6 @@ fn draw_report(analysis: &Analysis, options: &Options, sampled: Sampled) -> Resu
     let stack_counts = report::count_stacks(analysis, options)?;
     let mut outcome = report::of(analysis, options, sampled);
     outcome.add_cut_stacks(analysis.recording, options, &stack_counts);
-    analysis.discovery.files.iter().for_each(|file| file.bytes.release_pages());
     Ok(outcome)
 }
 

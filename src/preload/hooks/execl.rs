@@ -41,6 +41,7 @@ with_list!(execl calls by_path);
 with_list!(execlp calls by_name);
 with_list!(execle calls with_environment);
 
+// These are not `execv` and `execvp` themselves, whose calls another library could take.
 unsafe extern "C" fn by_path(path: *const c_char, argv: Strings) -> c_int {
     // SAFETY: the caller's own arguments.
     unsafe { exec(next::execve::get(), path, false, argv, c::environment()) }

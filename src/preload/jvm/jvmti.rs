@@ -28,14 +28,15 @@ const ADD_CAPABILITIES: usize = 142;
 const GET_CONSTANT_POOL: usize = 146;
 
 /// `can_get_source_file_name`, `can_get_line_numbers` and
-/// `can_generate_compiled_method_load_events`, as C lays out their bit fields.
-const CAPABILITIES: u32 = {
-    let bits: u32 = 1 << 11 | 1 << 12 | 1 << 27;
-    if cfg!(target_endian = "big") { bits.reverse_bits() } else { bits }
-};
-
+/// `can_generate_compiled_method_load_events`.
+const CAPABILITIES: u32 = bit_fields(1 << 11 | 1 << 12 | 1 << 27);
 /// `can_get_constant_pool`, which lies in their second word.
-const CONSTANT_POOLS: u32 = if cfg!(target_endian = "big") { 1 << 28 } else { 1 << 3 };
+const CONSTANT_POOLS: u32 = bit_fields(1 << 3);
+
+/// As C lays them out.
+const fn bit_fields(bits: u32) -> u32 {
+    if cfg!(target_endian = "big") { bits.reverse_bits() } else { bits }
+}
 
 /// `JVMTI_CMLR_INLINE_INFO`
 const INLINE_INFO: i32 = 2;

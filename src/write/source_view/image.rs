@@ -139,17 +139,14 @@ impl Image {
     }
 
     pub fn address_of(&self, frame: &Frame) -> u64 {
-        ADDRESS + self.offset_of(frame)
-    }
-
-    fn offset_of(&self, frame: &Frame) -> u64 {
         let function = &self.functions[frame.function as usize];
         let size = PLACEHOLDER_BYTES as u64;
-        match frame.place {
+        let offset = match frame.place {
             Place::Code(offset) => function.offset + u64::from(offset),
             Place::Line(index) => function.placeholders_offset + size * u64::from(index),
             Place::Call(index) => function.placeholders_offset + size * u64::from(index) + size / 2,
-        }
+        };
+        ADDRESS + offset
     }
 
     pub fn members(&self) -> Vec<Member<'_>> {

@@ -28,6 +28,12 @@ fn record(
     (scratch, injected)
 }
 
+/// Writes the agent, and gives the JVM's option for it.
+fn our_agent(scratch: &Scratch) -> String {
+    scratch.run(&["jvm-agent", "agent.so"]).success();
+    format!("-agentpath:{}=.", scratch.path("agent.so").display())
+}
+
 /// A row of `perf diff`. A function that one run lacks has only one of the numbers.
 #[derive(Debug)]
 struct Difference {
@@ -116,8 +122,7 @@ fn a_slower_lambda_of_the_jvm_is_the_first_row() {
     ];
     assert_diff_finds("Compared.java", LAMBDAS, &hot, |scratch, command| {
         output_of(scratch.program("javac").args(["-g", "Compared.java"]));
-        scratch.run(&["jvm-agent", "agent.so"]).success();
-        let agent = format!("-agentpath:{}=.", scratch.path("agent.so").display());
+        let agent = our_agent(scratch);
         command.args(["java", &agent, "Compared"]);
     });
 }
@@ -165,8 +170,7 @@ fn a_slower_inlined_method_of_the_jvm_is_the_first_row() {
     let names = ["Inlined.culprit(int)", "Inlined.run(int)"];
     assert_inlined_culprit_is_found("Inlined.java", source, names, |scratch, command| {
         output_of(scratch.program("javac").arg("Inlined.java"));
-        scratch.run(&["jvm-agent", "agent.so"]).success();
-        let agent = format!("-agentpath:{}=.", scratch.path("agent.so").display());
+        let agent = our_agent(scratch);
         command.args(["-g", "java", &agent, "-XX:+PreserveFramePointer", "Inlined"]);
     });
 }

@@ -13,7 +13,6 @@ use crate::runtime::{Identity, Scope};
 pub type Key = (u64, u64);
 
 /// The keys of those that were compiled, sorted.
-#[derive(Default)]
 pub struct Numbered(Vec<Key>);
 
 impl Numbered {

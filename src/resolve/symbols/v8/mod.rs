@@ -181,37 +181,38 @@ impl<'run> JavaScript<'run> {
     }
 
     fn reading(&self, function: &Function) -> Reading {
-        if let Some(&code) = self.codes.get(&function.name_at) {
-            return match code.tier {
-                Tier::Maglev | Tier::TurboFan => Reading::Attributed(code),
-                Tier::Baseline if !self.dialect.has_bytecode_offsets => Reading::AsWritten,
-                Tier::Baseline | Tier::Interpreter => Reading::FirstLine,
-            };
+        if let Some(code) = self.codes.get(&function.name_at) {
+            return self.reading_of_rows(code.tier, Some(code.function));
         }
         let Some(name) = CodeName::parse(self.file.raw_name(function)) else {
             return Reading::AsWritten;
         };
-        let tier = name.tier;
-        let is_from_map = self.file.format == Format::PerfMap || self.file.is_captured();
-        let by_name =
-            if tier.is_optimised() && is_from_map { Reading::OnlyFile } else { Reading::FirstLine };
         if function.lines_at.is_none() {
-            return by_name;
+            return self.reading_of_name(name.tier);
         }
-        let is_true_baseline = tier == Tier::Baseline && !self.dialect.has_bytecode_offsets;
         let Some(row) = self.first_row(function).filter(is_by_v8) else {
             return Reading::AsWritten;
         };
-        if is_true_baseline {
+        let id = self.catalogue.function_ids.get(&key_of(name, &row));
+        self.reading_of_rows(name.tier, id.copied())
+    }
+
+    /// For code whose rows V8 wrote. `function` is `None` if the catalogue lacks it.
+    fn reading_of_rows(&self, tier: Tier, function: Option<JsFunctionId>) -> Reading {
+        if tier == Tier::Baseline && !self.dialect.has_bytecode_offsets {
             return Reading::AsWritten;
         }
-        if !tier.is_optimised() {
-            return by_name;
+        if tier.is_optimised()
+            && let Some(function) = function
+        {
+            return Reading::Attributed(Code { function, tier });
         }
-        match self.catalogue.function_ids.get(&key_of(name, &row)) {
-            Some(&function) => Reading::Attributed(Code { function, tier }),
-            None => by_name,
-        }
+        self.reading_of_name(tier)
+    }
+
+    fn reading_of_name(&self, tier: Tier) -> Reading {
+        let is_from_map = self.file.format == Format::PerfMap || self.file.is_captured();
+        if tier.is_optimised() && is_from_map { Reading::OnlyFile } else { Reading::FirstLine }
     }
 
     /// What is repaired in a table that is not read as written.
